@@ -1,0 +1,64 @@
+//! The clocks and timers.
+
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant, SystemTime};
+
+use futures_util::future::{Either, select};
+use glommio::timer::Timer;
+
+/// The monotonic clock. Every timeout follows it.
+pub fn now() -> Instant {
+    Instant::now()
+}
+
+/// The wall clock, which only stamps znodes.
+pub fn unix_time_ms() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+}
+
+pub fn sleep(duration: Duration) -> Sleep {
+    sleep_until(now() + duration)
+}
+
+pub fn sleep_until(deadline: Instant) -> Sleep {
+    Sleep { deadline, armed: None }
+}
+
+/// A timer that is cheap to poll again and again.
+#[derive(Debug)]
+pub struct Sleep {
+    deadline: Instant,
+    /// glommio adds a registration on each poll of a timer, so it is polled once per waker.
+    armed: Option<(Timer, Waker)>,
+}
+
+impl Future for Sleep {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let left = self.deadline.saturating_duration_since(now());
+        if left.is_zero() {
+            return Poll::Ready(());
+        }
+        if self.armed.as_ref().is_some_and(|(_, waker)| waker.will_wake(cx.waker())) {
+            return Poll::Pending;
+        }
+        let mut timer = Timer::new(left);
+        let poll = Pin::new(&mut timer).poll(cx).map(drop);
+        self.armed = Some((timer, cx.waker().clone()));
+        poll
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("timed out")]
+pub struct Elapsed;
+
+/// Drops `future` if it is not done within `duration`.
+pub async fn timeout<T>(duration: Duration, future: impl Future<Output = T>) -> Result<T, Elapsed> {
+    match select(pin!(future), sleep(duration)).await {
+        Either::Left((value, _)) => Ok(value),
+        Either::Right(_) => Err(Elapsed),
+    }
+}
