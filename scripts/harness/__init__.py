@@ -1,0 +1,1 @@
+"""Fetches real programs and runs ensembles on loopback, for `interop` and `benchmark`."""
