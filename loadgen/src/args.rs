@@ -1,0 +1,198 @@
+//! The command line.
+
+use std::fmt;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::RangedU64ValueParser;
+use clap::{Args, Parser, Subcommand, value_parser};
+use serde::{Serialize, Serializer};
+
+use crate::workload::Workload;
+
+const DURATION_MAX: Duration = Duration::from_secs(7 * 24 * 3600);
+const VALUE_BYTES_MAX: u64 = 16 << 20;
+
+#[derive(Parser)]
+#[command(version, about)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print JSON instead of a table
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Put one workload on one ensemble
+    Run(Run),
+    /// Put the same workload on two ensembles in turn
+    Compare(Compare),
+    /// Time every kind of request, one at a time
+    Requests(Requests),
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The servers' client addresses, separated by commas
+    #[arg(value_name = "HOST:PORT", required = true, value_delimiter = ',', value_parser = address)]
+    pub servers: Vec<SocketAddr>,
+    /// The servers' process ids, to report their CPU time per request
+    #[arg(long, value_name = "PID,..", value_delimiter = ',')]
+    pub pids: Vec<u32>,
+    #[command(flatten)]
+    pub load: Load,
+}
+
+#[derive(Args)]
+pub struct Compare {
+    /// The ensemble under test, as NAME=HOST:PORT,..
+    #[arg(value_parser = ensemble)]
+    pub first: Ensemble,
+    /// The ensemble to compare it with
+    #[arg(value_parser = ensemble)]
+    pub second: Ensemble,
+    /// Process ids of the first ensemble, to report CPU time and to wait for quiet between turns
+    #[arg(long, value_name = "PID,..", value_delimiter = ',')]
+    pub first_pids: Vec<u32>,
+    /// Process ids of the second ensemble
+    #[arg(long, value_name = "PID,..", value_delimiter = ',')]
+    pub second_pids: Vec<u32>,
+    /// Turns for each ensemble; the figures are their medians
+    #[arg(long, default_value_t = 3, value_parser = count(1, 1000))]
+    pub rounds: usize,
+    /// Draw throughput and TP99 over time into this file
+    #[arg(long, value_name = "FILE")]
+    pub svg: Option<PathBuf>,
+    #[command(flatten)]
+    pub load: Load,
+}
+
+#[derive(Args)]
+pub struct Requests {
+    /// One server's client address
+    #[arg(value_name = "HOST:PORT", value_parser = address)]
+    pub server: SocketAddr,
+    /// Znodes to create first
+    #[arg(long, default_value_t = 1000, value_parser = count(1, 1_000_000_000))]
+    pub nodes: usize,
+    /// Size of each value
+    #[arg(long, default_value_t = 100, value_parser = count(0, VALUE_BYTES_MAX))]
+    pub value_bytes: usize,
+    /// Times to send each kind of request
+    #[arg(long, default_value_t = 1000, value_parser = count(1, 100_000_000))]
+    pub samples: usize,
+    /// Stop sampling a kind of request after this long
+    #[arg(long, default_value = "2s", value_parser = positive_duration)]
+    pub time_limit: Duration,
+    /// Only the requests whose name contains this text
+    #[arg(long, value_name = "TEXT")]
+    pub only: Option<String>,
+    /// Delete the znodes afterwards
+    #[arg(long)]
+    pub clean_up: bool,
+}
+
+#[derive(Args, Clone, Serialize)]
+pub struct Load {
+    /// Which requests to send
+    #[arg(short, long, value_enum, default_value_t = Workload::Mixed)]
+    pub workload: Workload,
+    /// Connections, spread evenly over the servers
+    #[arg(short, long, default_value_t = 400, value_parser = count(1, 1_000_000))]
+    pub connections: usize,
+    /// Requests in flight on each connection, at most
+    #[arg(short, long, default_value_t = 1, value_parser = count(1, 1_000_000))]
+    pub depth: usize,
+    /// Size of each value
+    #[arg(long, default_value_t = 100, value_parser = count(0, VALUE_BYTES_MAX))]
+    pub value_bytes: usize,
+    /// Requests per second in all, timed from when each was planned [default: a closed loop]
+    #[arg(short, long, value_parser = value_parser!(u64).range(1..=10_000_000))]
+    pub rate: Option<u64>,
+    /// How long to measure, such as 500ms, 10s or 2m
+    #[arg(short = 't', long, default_value = "10s", value_parser = positive_duration)]
+    #[serde(rename = "duration_seconds", serialize_with = "seconds")]
+    pub duration: Duration,
+    /// How long to run before measuring
+    #[arg(long, default_value = "2s", value_parser = duration)]
+    #[serde(rename = "warm_up_seconds", serialize_with = "seconds")]
+    pub warm_up: Duration,
+    /// Threads that drive the connections
+    #[arg(long, default_value_t = 1, value_parser = count(1, 1024))]
+    pub threads: usize,
+    /// Further connections that only ping
+    #[arg(long, default_value_t = 0, value_parser = count(0, 10_000_000))]
+    pub idle: usize,
+    /// Delete the znodes afterwards
+    #[arg(long)]
+    pub clean_up: bool,
+}
+
+impl fmt::Display for Load {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, {} × {}", self.workload, self.connections, self.depth)?;
+        if let Some(rate) = self.rate {
+            write!(f, " at {rate}/s")?;
+        }
+        if self.idle > 0 {
+            write!(f, ", {} idle", self.idle)?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone)]
+pub struct Ensemble {
+    pub name: String,
+    pub servers: Vec<SocketAddr>,
+}
+
+fn count(least: u64, most: u64) -> RangedU64ValueParser<usize> {
+    (least..=most).into()
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let found = text.to_socket_addrs().map_err(|error| format!("{error}; expected HOST:PORT"))?;
+    // `localhost` has both kinds, and servers more often listen on IPv4.
+    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
+}
+
+fn ensemble(text: &str) -> Result<Ensemble, String> {
+    let (name, servers) = text.split_once('=').ok_or("expected NAME=HOST:PORT,..")?;
+    let servers = servers.split(',').map(address).collect::<Result<_, _>>()?;
+    Ok(Ensemble { name: name.to_owned(), servers })
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    (duration <= DURATION_MAX).then_some(duration).ok_or_else(|| "at most 7 days".to_owned())
+}
+
+fn positive_duration(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?).filter(|d| !d.is_zero()).ok_or_else(|| "must be above zero".to_owned())
+}
+
+fn seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_secs_f64())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(line: &str) -> String {
+        let words = std::iter::once("loadgen").chain(line.split(' '));
+        Cli::try_parse_from(words).err().expect("should be refused").to_string()
+    }
+
+    #[test]
+    fn bad_arguments_say_what_is_expected() {
+        assert!(refusal("run 127.0.0.1").contains("expected HOST:PORT"));
+        assert!(refusal("run 127.0.0.1:1 --depth 0").contains("1..=1000000"));
+        assert!(refusal("run 127.0.0.1:1 --duration 0s").contains("above zero"));
+        assert!(refusal("compare 127.0.0.1:1 b=127.0.0.1:2").contains("expected NAME="));
+    }
+}

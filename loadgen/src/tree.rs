@@ -1,0 +1,76 @@
+//! The znodes that a run works on.
+
+use std::fmt::Display;
+
+use anyhow::Result;
+
+use crate::protocol::{Expect, Fault, NO_WATCH, Pipeline, code, names, op};
+use crate::session::Session;
+
+/// Keeps a multi well below the 1 MiB that servers take by default.
+const MULTI_BYTES_MAX: usize = 500_000;
+/// Room for a step's path and headers.
+const STEP_OVERHEAD_BYTES: usize = 400;
+
+/// How many children the node that is listed has.
+pub const LISTED_CHILDREN: usize = 100;
+
+/// A path that no earlier run has used.
+pub fn fresh_root() -> String {
+    format!("/loadgen-{:08x}", fastrand::u32(..))
+}
+
+/// Random bytes, so that a server that compresses gains nothing.
+pub fn value(bytes: usize) -> Vec<u8> {
+    std::iter::repeat_with(|| fastrand::u8(..)).take(bytes).collect()
+}
+
+/// The path of a child of `{root}/list`. Its name is 50 bytes long.
+pub fn listed_child(root: &str, child: usize) -> impl Display {
+    const STEM: &str = "child-with-a-name-that-is-just-fifty-bytes-long-";
+    std::fmt::from_fn(move |f| write!(f, "{root}/list/{STEM}{child:02}"))
+}
+
+pub fn create_list(pipeline: &mut Pipeline, root: &str, value: &[u8]) {
+    pipeline.create(format_args!("{root}/list"), b"");
+    (0..LISTED_CHILDREN).for_each(|child| pipeline.create(listed_child(root, child), value));
+}
+
+/// How many steps with values of this size go in one multi.
+pub fn steps_per_multi(value_bytes: usize) -> usize {
+    (MULTI_BYTES_MAX / (value_bytes + STEP_OVERHEAD_BYTES)).max(1)
+}
+
+/// Deletes a subtree.
+pub fn remove(session: &mut Session, path: &str) -> Result<()> {
+    session.call(|p| p.on_path(op::GET_CHILDREN, path, &NO_WATCH, Expect::Anything))?;
+    for children in names(&session.body)?.chunks(steps_per_multi(0)) {
+        // Most nodes are leaves, so try that before listing each one.
+        let deleted = session.call(|p| {
+            p.multi(op::MULTI, |p| {
+                children.iter().for_each(|child| p.delete(format_args!("{path}/{child}")));
+            });
+        });
+        match deleted {
+            Err(error) if error.downcast_ref() == Some(&Fault::Server(code::NOT_EMPTY)) => {
+                children
+                    .iter()
+                    .try_for_each(|child| remove(session, &format!("{path}/{child}")))?;
+            }
+            other => other.map(drop)?,
+        }
+    }
+    session.call(|p| p.delete(path)).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn listed_names_are_fifty_bytes() {
+        for child in [0, LISTED_CHILDREN - 1] {
+            assert_eq!(listed_child("/r", child).to_string().len(), "/r/list/".len() + 50);
+        }
+    }
+}
