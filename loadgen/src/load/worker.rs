@@ -17,7 +17,7 @@ use super::tally::Tally;
 use crate::session::REFUSAL_HINT;
 
 const TIMER: Token = Token(usize::MAX);
-/// How often connections are pinged and reopened, a few at a time.
+/// The longest sleep, and how often lost connections are reopened.
 const TICK: Duration = Duration::from_millis(20);
 /// How long to wait at the end for answers, and then again for sessions to close.
 const GRACE: Duration = Duration::from_secs(5);
@@ -38,7 +38,7 @@ pub struct Worker<'a> {
     turn: u64,
     lost: VecDeque<(usize, io::Error)>,
     next_reconnect: Instant,
-    /// The connection whose keep-alive is next, and when.
+    /// The connection whose keep-alive is next, and when the one before it was due.
     sweep: (usize, Instant),
 }
 
@@ -155,17 +155,20 @@ impl<'a> Worker<'a> {
                 self.lost.push_back((slot, error));
             }
         }
-        // Visits are spread evenly, so that many idle connections do not ping in bursts.
-        let instant = Instant::now();
-        while let (slot, due) = self.sweep
-            && due <= instant
+        self.keep_alive();
+        Ok(())
+    }
+
+    /// Visits are spread evenly, so that many idle connections do not ping in bursts.
+    fn keep_alive(&mut self) {
+        let (instant, count) = (Instant::now(), self.connections.len());
+        let gap = (self.connections[0].timeout / 3 / count as u32).max(Duration::from_nanos(1));
+        while let (slot, last_visit) = self.sweep
+            && last_visit + gap < instant
         {
             self.with(slot, |connection, _| connection.keep_alive(instant));
-            let count = self.connections.len();
-            let gap = self.connections[slot].timeout / 3 / count as u32;
-            self.sweep = ((slot + 1) % count, due + gap);
+            self.sweep = ((slot + 1) % count, last_visit + gap);
         }
-        Ok(())
     }
 
     fn reconnect(&mut self) {
