@@ -1,0 +1,66 @@
+//! `ringkeeper serve`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::Result;
+use crate::config::{Config, CorePlan};
+use crate::node;
+
+#[derive(Debug, Args)]
+pub struct Serve {
+    /// A TOML config [default: a lone node on 127.0.0.1:2181, with its data in ./data]
+    #[arg(long, short, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Validate the config, print it with every default filled in, and exit
+    #[arg(long)]
+    check: bool,
+}
+
+impl Serve {
+    pub fn run(self) -> Result {
+        let config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        config.secret()?;
+        let cores = config.core_plan()?;
+        if self.check {
+            print_effective(config, &cores, &mut io::stdout().lock())
+        } else {
+            Ok(node::run(config)?)
+        }
+    }
+}
+
+/// Prints TOML. What would change its meaning by being named, or fits only this machine, is a
+/// comment.
+fn print_effective(mut config: Config, cores: &[CorePlan], out: &mut impl Write) -> Result {
+    config.listen.client = Some(config.client_address());
+    config.listen.peer = config.peer_address();
+    config.cluster.secret_file = config.secret_file();
+    writeln!(out, "{}", toml::to_string(&config)?)?;
+
+    for (name, port) in [("admin", config.admin_address()), ("metrics", config.metrics_address())] {
+        if !port.named {
+            writeln!(out, "# {name}: {}, if that is free", port.address)?;
+        }
+    }
+    for core in cores {
+        let work = match (core.runs_raft, core.serves_clients) {
+            (true, true) => "Raft and clients",
+            (true, false) => "Raft",
+            (false, _) => "clients",
+        };
+        writeln!(
+            out,
+            "# CPU {}: {work}; time slice {} us, spin {} us, IO memory {} KiB, ring depth {}",
+            core.cpu,
+            core.time_slice.as_micros(),
+            core.spin.as_micros(),
+            core.io_memory_bytes >> 10,
+            core.ring_depth
+        )?;
+    }
+    Ok(())
+}

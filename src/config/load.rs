@@ -1,0 +1,82 @@
+//! From a file to a valid [`Config`].
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{self, Path};
+use std::str::FromStr;
+
+use serde::Deserialize;
+use toml::de::{DeTable, Deserializer};
+
+use super::{Config, Error, keys};
+
+const CONFIG_BYTES_MAX: usize = 1 << 20;
+
+impl Config {
+    /// Reads and validates a file. Relative paths in it start at the file's own folder.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        let unreadable = |cause| Error::Read {
+            what: "config file",
+            path: path.to_owned(),
+            cause,
+            cure: "name a readable TOML file, saved as UTF-8".to_owned(),
+        };
+        let bytes = read_at_most(path, CONFIG_BYTES_MAX).map_err(unreadable)?;
+        let text = io::read_to_string(bytes.as_slice()).map_err(unreadable)?;
+        let mut config: Self = text
+            .parse()
+            .map_err(|cause| Error::InFile { path: path.to_owned(), cause: Box::new(cause) })?;
+        let file = path::absolute(path).map_err(unreadable)?;
+        config.anchor_paths(file.parent().expect("a file is in a folder"));
+        Ok(config)
+    }
+
+    fn anchor_paths(&mut self, folder: &Path) {
+        let mut paths = vec![&mut self.data_dir];
+        paths.extend(&mut self.log_dir);
+        paths.extend(&mut self.cluster.secret_file);
+        if let Some(tls) = &mut self.tls {
+            paths.extend([&mut tls.certificate, &mut tls.key]);
+            paths.extend(&mut tls.ca);
+        }
+        for path in paths {
+            *path = folder.join(&*path);
+        }
+    }
+}
+
+/// Parses and validates TOML, and leaves its paths as written.
+impl FromStr for Config {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let at = |offset: usize, message| {
+            let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+            Error::AtLine { line, message }
+        };
+        let rejected = |kind: &str, mut error: toml::de::Error| {
+            // Without its input the error names the key, and cannot quote a line with a password.
+            error.set_input(None);
+            let message = format!("{kind}{}", error.to_string().trim_end().replace('\n', " "));
+            at(error.span().map_or(0, |span| span.start), message)
+        };
+        let document = DeTable::parse(text).map_err(|error| rejected("not valid TOML: ", error))?;
+        if let Some(key) = keys::first_wrong(document.get_ref()) {
+            return Err(at(key.offset, key.message));
+        }
+        let config = Self::deserialize(Deserializer::from(document));
+        let config = config.map_err(|error| rejected("", error))?;
+        config.validate()?;
+        Ok(config)
+    }
+}
+
+/// The limit keeps a wrong path, such as a device or a log segment, from filling the memory.
+pub(super) fn read_at_most(path: &Path, bytes_max: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(bytes_max as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > bytes_max {
+        return Err(io::Error::other(format!("it is longer than {bytes_max} bytes")));
+    }
+    Ok(bytes)
+}
