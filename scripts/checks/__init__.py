@@ -11,4 +11,16 @@ class Check:
     quick: bool = False
 
 
-CHECKS = (Check("differential", quick=True),)
+CHECKS = (
+    Check("zkcli", quick=True),
+    Check("kazoo-client", quick=True),
+    Check("clickhouse-replication", quick=True),
+    Check("clickhouse-current", quick=True),
+    Check("differential", quick=True),
+    Check("curator", quick=True),
+    Check("c-client", quick=True),
+    Check("java-tls"),
+    Check("java-sasl"),
+    Check("kazoo-suite"),
+    Check("patroni"),
+)

@@ -37,6 +37,15 @@ class Settings:
     #: Whether to listen on each node's `secure_port`; the parts above must name the keys.
     tls: bool = False
 
+    def __or__(self, other: "Settings") -> "Settings":
+        """Both together. A table or key that both have is `other`'s."""
+        return Settings(
+            {**self.toml, **other.toml},
+            {**self.zoo_cfg, **other.zoo_cfg},
+            [*self.java_options, *other.java_options],
+            self.tls or other.tls,
+        )
+
 
 DEFAULTS = Settings()
 
@@ -53,6 +62,7 @@ class Node(Daemon):
         self.peer_port = free_port()
         self.election_port = free_port()
         self.address = f"{HOST}:{self.port}"
+        self.secure_address = f"{HOST}:{self.secure_port}"
         super().__init__((), self.directory / "server.log")
 
     def word(self, word: str) -> str:
@@ -103,7 +113,7 @@ class Ensemble(ABC):
         return wait_for(f"{self.name} to serve (logs: {self.directory})", settled_leader)
 
     def restart(self, node: Node) -> None:
-        """Starts `node` again on its data, killing it first if it runs, and waits until it serves."""
+        """Starts `node` again on its data, killing it if it runs, and waits until it serves."""
         node.kill()
         node.start()
         self.wait_until_serving()
@@ -152,7 +162,7 @@ class Ringkeeper(Ensemble):
         listen = {"client": node.address, "admin": f"{HOST}:{free_port()}"}
         listen["metrics"] = f"{HOST}:{free_port()}"
         if self.settings.tls:
-            listen["secure_client"] = f"{HOST}:{node.secure_port}"
+            listen["secure_client"] = node.secure_address
         members = [
             {"id": member.id, "peer": f"{HOST}:{member.peer_port}", "client": member.address}
             for member in self.nodes
@@ -204,8 +214,8 @@ class ZooKeeper(Ensemble):
         path = node.directory / "zoo.cfg"
         path.write_text("".join(f"{key}={value}\n" for key, value in config.items()))
         return [
-            *("java", "-cp", programs.zookeeper_classpath()),
-            *("-Dlog4j2.level=INFO", "-Dzookeeper.jmx.log4j.disable=true"),
+            *programs.java(log_level="INFO"),
+            "-Dzookeeper.jmx.log4j.disable=true",
             *self.settings.java_options,
             *("org.apache.zookeeper.server.quorum.QuorumPeerMain", path),
         ]

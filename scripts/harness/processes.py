@@ -82,7 +82,7 @@ class Daemon:
     def __init__(self, command: Command, log: Path, env: Mapping[str, str] | None = None) -> None:
         self.command = command
         self.log = log
-        self._env = {**os.environ, **(env or {})}
+        self.env = {**os.environ, **(env or {})}
         self._process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -101,7 +101,7 @@ class Daemon:
             self._process = subprocess.Popen(
                 ["setpriv", "--pdeathsig", "KILL", *self.command],
                 cwd=self.log.parent,
-                env=self._env,
+                env=self.env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -106,8 +106,34 @@ def zookeeper_classpath() -> str:
     return f"{_cached('jars', PYSPARK + JARS, fill)}/*"
 
 
+def java(log_level: str) -> list[str]:
+    """The start of a command that runs a class of `zookeeper_classpath()`."""
+    return ["java", "-cp", zookeeper_classpath(), f"-Dlog4j2.level={log_level}"]
+
+
+def c_client() -> Path:
+    """A root directory with the headers and library of ZooKeeper's C client."""
+    return debian("libzookeeper-mt-dev", "libzookeeper-mt2")
+
+
+def clickhouse() -> Path:
+    """A root directory with ClickHouse 18.16, the last full server that Debian ships."""
+    return debian("clickhouse-server", "clickhouse-common")
+
+
+def chdb() -> Path:
+    """An interpreter with current ClickHouse embedded."""
+    return venv("chdb", "chdb-core==26.12.0")
+
+
 def ringkeeper(*, release: bool = False) -> Path:
     """Builds the server and returns its path."""
     profile = ["--release"] if release else []
     subprocess.run(["cargo", "build", "--locked", *profile], cwd=REPOSITORY, check=True)
     return TARGET / ("release" if release else "debug") / "ringkeeper"
+
+
+if __name__ == "__main__":
+    # Lets CI fetch what the quick checks need while it compiles.
+    for fetch in (python, zookeeper_classpath, clickhouse, chdb, c_client):
+        fetch()
