@@ -1,1 +1,13 @@
+//! Ringkeeper, a replacement for Apache ZooKeeper. `ARCHITECTURE.md` is the map.
 
+pub mod admin;
+pub mod cli;
+pub mod cluster;
+pub mod config;
+pub mod limits;
+pub mod node;
+pub mod runtime;
+pub mod shard;
+pub mod state;
+pub mod storage;
+pub mod wire;

@@ -11,7 +11,7 @@ pub use executor::{
     ExecutorOptions, StartError, block_on, blocking, spawn, start_core, yield_if_needed, yield_now,
 };
 pub use net::{BoundSocket, Listener, Stream};
-pub use time::{Elapsed, Sleep, now, sleep, sleep_until, timeout, unix_time_ms};
+pub use time::{Elapsed, Sleep, Timeout, now, sleep, sleep_until, timeout, unix_time_ms};
 
 /// A value from a cryptographically secure generator.
 pub fn random<T>() -> T

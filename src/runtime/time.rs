@@ -1,10 +1,9 @@
 //! The clocks and timers.
 
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant, SystemTime};
 
-use futures_util::future::{Either, select};
 use glommio::timer::Timer;
 
 /// The monotonic clock. Every timeout follows it.
@@ -56,9 +55,32 @@ impl Future for Sleep {
 pub struct Elapsed;
 
 /// Drops `future` if it is not done within `duration`.
-pub async fn timeout<T>(duration: Duration, future: impl Future<Output = T>) -> Result<T, Elapsed> {
-    match select(pin!(future), sleep(duration)).await {
-        Either::Left((value, _)) => Ok(value),
-        Either::Right(_) => Err(Elapsed),
+pub fn timeout<F: Future>(duration: Duration, future: F) -> Timeout<F> {
+    Timeout { future, sleep: sleep(duration) }
+}
+
+pin_project_lite::pin_project! {
+    pub struct Timeout<F> {
+        #[pin]
+        future: F,
+        sleep: Sleep,
+    }
+}
+
+impl<F: Future> Future for Timeout<F> {
+    type Output = Result<F::Output, Elapsed>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        match this.future.poll(cx) {
+            Poll::Ready(value) => Poll::Ready(Ok(value)),
+            Poll::Pending => Pin::new(this.sleep).poll(cx).map(|()| Err(Elapsed)),
+        }
+    }
+}
+
+impl From<Elapsed> for std::io::Error {
+    fn from(_: Elapsed) -> Self {
+        std::io::ErrorKind::TimedOut.into()
     }
 }

@@ -1,0 +1,43 @@
+//! When to take a snapshot, and how much log to keep.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+
+use super::Replica;
+use super::raft::Fatal;
+use crate::runtime;
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
+/// Stored size of a znode beyond its data, roughly. It only scales the time between snapshots.
+const BYTES_PER_ZNODE: u64 = 100;
+
+pub async fn run(replica: &Replica, mut requests: mpsc::Receiver<()>) -> Result<Infallible, Fatal> {
+    let storage = &replica.config.storage;
+    let mut appended_at_snapshot = 0;
+    loop {
+        let requested = runtime::timeout(CHECK_INTERVAL, requests.recv()).await == Ok(Some(()));
+        replica.metrics().running_state?;
+
+        // At least as much log as state between snapshots, so that they cost a fixed share of IO.
+        let counts = replica.machine.image().state.counts();
+        let state_bytes = counts.data_bytes + counts.nodes * BYTES_PER_ZNODE;
+        let appended = replica.log.appended_bytes();
+        let due =
+            appended - appended_at_snapshot >= state_bytes.max(storage.snapshot_log_mib << 20);
+        if requested || due {
+            appended_at_snapshot = appended;
+            replica.raft.trigger().snapshot().await?;
+        }
+
+        // The log reaches back to the oldest snapshot that we keep, in case newer ones rot.
+        let saved = replica.machine.archive.snapshots.list();
+        if let Some(oldest) = saved.get(storage.snapshots_kept - 1)
+            && replica.log.purged().is_none_or(|purged| purged.index < oldest.index)
+        {
+            replica.raft.trigger().purge_log(oldest.index).await?;
+        }
+        replica.refresh_status();
+    }
+}

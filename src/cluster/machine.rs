@@ -1,0 +1,216 @@
+//! Applies committed entries, and tells the shards what came of them.
+
+use std::cell::{Ref, RefCell};
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures_util::{FutureExt, Stream, StreamExt};
+use openraft::EntryPayload;
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::type_config::alias::SnapshotMetaOf;
+use tokio::sync::mpsc;
+
+use super::archive::{Archive, Builder};
+use super::expiry::Timers;
+use super::image::{Image, Snapshot};
+use super::outbox::{Outbox, Route};
+use super::raft::entry::Commands;
+use super::raft::membership::Membership;
+use super::raft::{Entry, LogId, StoredMembership, Types};
+use crate::runtime;
+use crate::shard::link::{Step, ToShard, Update};
+use crate::state::{Changes, Command};
+
+/// A new version goes out after this many commands, even if more entries are waiting.
+const ROUND_COMMANDS_MAX: usize = 2048;
+
+/// A handle that openraft and the Raft core's own tasks share.
+#[derive(Clone)]
+pub struct Machine {
+    image: Rc<RefCell<Image>>,
+    /// `Some` while this node leads.
+    pub timers: Rc<RefCell<Option<Timers>>>,
+    pub outbox: Rc<Outbox>,
+    pub archive: Archive,
+    pub shards: Rc<[mpsc::Sender<ToShard>]>,
+}
+
+/// The effects of the entries between two published versions.
+struct Round {
+    commands: usize,
+    changes: Changes,
+    shards: Vec<ShardRound>,
+}
+
+#[derive(Default)]
+struct ShardRound {
+    steps: Vec<(usize, Step)>,
+    replies: Vec<u8>,
+}
+
+impl Machine {
+    pub fn new(
+        image: Image,
+        outbox: Outbox,
+        archive: Archive,
+        shards: Vec<mpsc::Sender<ToShard>>,
+    ) -> Self {
+        let (image, outbox) = (Rc::new(RefCell::new(image)), Rc::new(outbox));
+        Self { image, timers: Rc::default(), outbox, archive, shards: shards.into() }
+    }
+
+    pub fn image(&self) -> Ref<'_, Image> {
+        self.image.borrow()
+    }
+
+    /// A shard stops listening only when the process ends.
+    pub async fn tell(&self, shard: usize, message: ToShard) {
+        self.shards[shard].send(message).await.ok();
+    }
+
+    pub async fn tell_all(&self, message: impl Fn() -> ToShard) {
+        for shard in 0..self.shards.len() {
+            self.tell(shard, message()).await;
+        }
+    }
+
+    fn new_round(&self) -> Round {
+        let shards = self.shards.iter().map(|_| ShardRound::default()).collect();
+        Round { commands: 0, changes: Changes::default(), shards }
+    }
+
+    fn apply_entry(&self, entry: Entry, round: &mut Round) -> io::Result<()> {
+        let image = &mut *self.image.borrow_mut();
+        let first_change = round.changes.len();
+        match entry.payload {
+            EntryPayload::Blank => {}
+            EntryPayload::Normal(commands) => self.apply_commands(image, &commands, round)?,
+            EntryPayload::Membership(membership) => {
+                apply_membership(image, entry.log_id, membership, &mut round.changes);
+            }
+        }
+        image.applied = Some(entry.log_id);
+        if let Some(timers) = &mut *self.timers.borrow_mut() {
+            timers.observe(runtime::now(), round.changes.iter(first_change..round.changes.len()));
+        }
+        Ok(())
+    }
+
+    fn apply_commands(
+        &self,
+        image: &mut Image,
+        commands: &Commands,
+        round: &mut Round,
+    ) -> io::Result<()> {
+        let (stamp, commands) = commands.open()?;
+        let routes = match stamp.batch {
+            Some(batch) if !image.lanes.admit(batch) => return Ok(()),
+            Some(batch) => self.outbox.settle(batch)?,
+            None => Vec::new(),
+        };
+        let mut addressees = routes.iter().flat_map(Route::addressees);
+        let state = &mut image.state;
+        for command in Command::decode_all(commands) {
+            let command = command.map_err(io::Error::other)?;
+            round.commands += 1;
+            let Some((shard, has_reads_before)) = addressees.next() else {
+                state.apply(stamp.time_ms, &command, None, &mut round.changes);
+                continue;
+            };
+            let ShardRound { steps, replies } = &mut round.shards[shard];
+            if has_reads_before {
+                steps.push((round.changes.len(), Step::Version(state.clone())));
+            }
+            let start = replies.len();
+            let outcome = state.apply(stamp.time_ms, &command, Some(replies), &mut round.changes);
+            let step = Step::Outcome { outcome, zxid: state.zxid(), reply: start..replies.len() };
+            steps.push((round.changes.len(), step));
+        }
+        Ok(())
+    }
+
+    async fn publish(&self, round: Round) {
+        if round.commands == 0 && round.changes.is_empty() {
+            return;
+        }
+        let changes = Arc::new(round.changes);
+        for (shard, ShardRound { steps, replies }) in round.shards.into_iter().enumerate() {
+            let state = self.image().state.clone();
+            let update = Update { changes: changes.clone(), steps, replies, state };
+            self.tell(shard, ToShard::Applied(update)).await;
+        }
+    }
+}
+
+fn apply_membership(image: &mut Image, at: LogId, membership: Membership, changes: &mut Changes) {
+    let mut text = membership.server_lines();
+    if text != image.membership.membership().server_lines() {
+        if !text.is_empty() {
+            text += &format!("version={:x}", image.state.zxid() + 1);
+        }
+        // A membership entry carries no time.
+        image.state.set_config(0, &text, changes);
+    }
+    image.membership = StoredMembership::new(Some(at), membership);
+}
+
+impl RaftStateMachine<Types> for Machine {
+    type SnapshotData = Image;
+    type SnapshotBuilder = Builder;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
+        let image = self.image();
+        Ok((image.applied, image.membership.clone()))
+    }
+
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin,
+    {
+        while let Some(first) = entries.next().await {
+            let mut round = self.new_round();
+            let mut next = Some(first);
+            while let Some((entry, responder)) = next.take().transpose()? {
+                self.apply_entry(entry, &mut round)?;
+                if let Some(responder) = responder {
+                    responder.send(());
+                }
+                if round.commands < ROUND_COMMANDS_MAX {
+                    next = entries.next().now_or_never().flatten();
+                }
+            }
+            self.publish(round).await;
+            runtime::yield_if_needed().await;
+        }
+        Ok(())
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Builder {
+        Builder(self.archive.clone(), self.image().clone())
+    }
+
+    async fn install_snapshot(
+        &mut self,
+        _: &SnapshotMetaOf<Types>,
+        image: Image,
+    ) -> io::Result<()> {
+        self.archive.save(image.clone()).await.map_err(io::Error::other)?;
+        let (state, lost) = (image.state.clone(), self.outbox.settle_passed(&image.lanes));
+        let replaced = self.image.replace(image);
+        tracing::info!(zxid = state.zxid(), "caught up from the leader's snapshot");
+        self.tell_all(|| ToShard::Reset(state.clone())).await;
+        for Route { shard, count, .. } in lost {
+            self.tell(shard, ToShard::Lost { count }).await;
+        }
+        runtime::blocking(move || drop(replaced)).await;
+        Ok(())
+    }
+
+    /// A follower gets the present image, not the last one saved: it then needs the least log,
+    /// and no damaged file can spread.
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
+        let has_saved = !self.archive.snapshots.list().is_empty();
+        Ok(has_saved.then(|| self.image().clone().into_snapshot()))
+    }
+}

@@ -1,0 +1,127 @@
+//! Wires a node together: ports, cores, and the housekeeping that stays on the calling thread.
+
+mod ports;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+
+use self::ports::Ports;
+use crate::admin;
+use crate::cluster::{self, Hub};
+use crate::config::{self, Config};
+use crate::runtime::{self, ExecutorOptions, StartError};
+use crate::shard::{self, Shared, TlsError};
+
+const TLS_RELOAD_INTERVAL: Duration = Duration::from_secs(1);
+/// Files that are not clients: the log, peers, rings.
+const RESERVED_FILES: u64 = 256;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Config(#[from] config::Error),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error(transparent)]
+    Port(#[from] ports::Error),
+    #[error(transparent)]
+    Core(#[from] StartError),
+    #[error(transparent)]
+    Cluster(#[from] cluster::Error),
+    #[error("cannot set up the housekeeping thread: {0}")]
+    Housekeeping(#[from] io::Error),
+}
+
+/// Serves until SIGTERM or SIGINT. The cores stop only with the process, which is always safe.
+pub fn run(config: Config) -> Result<(), Error> {
+    abort_on_panic();
+    let (plan, secret) = (config.core_plan()?, config.secret()?);
+    let shard_count = plan.iter().filter(|core| core.serves_clients).count();
+    let shared = Shared::new(&config, shard_count)?;
+    let file_limit = raise_file_limit();
+    let Ports { clients, peer, admin, metrics } = Ports::open(&config, shard_count)?;
+
+    let (hub, links) = Hub::new(shard_count);
+    let (stop, stop_asked) = oneshot::channel();
+    let (raft_ended, raft_result) = oneshot::channel();
+    let mut shards = clients.into_iter().zip(links).enumerate();
+    let mut raft = Some((config.clone(), secret, peer, hub, stop_asked, raft_ended));
+    for core in &plan {
+        let shard = core.serves_clients.then(|| shards.next()).flatten();
+        let (raft, shared) = (raft.take_if(|_| core.runs_raft), shared.clone());
+        runtime::start_core(executor_options(core), async move || {
+            if let Some((index, (listeners, link))) = shard {
+                runtime::spawn(shard::run(index, shared, listeners, link));
+            }
+            if let Some((config, secret, peer, hub, stop_asked, ended)) = raft {
+                let stop = async { stop_asked.await.unwrap_or_default() };
+                ended.send(cluster::run(config, secret, peer, hub, stop).await).ok();
+            }
+            std::future::pending().await
+        })?;
+    }
+    tracing::info!(
+        id = config.id,
+        client = %config.client_address(),
+        cores = plan.len(),
+        clients_max = file_limit.saturating_sub(RESERVED_FILES),
+        "Ringkeeper {} is starting",
+        env!("CARGO_PKG_VERSION"),
+    );
+
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        admin::start(&shared, admin, metrics)?;
+        tokio::spawn(reload_tls(shared));
+        let signalled = stop_signal()?;
+        tokio::spawn(async {
+            signalled.await;
+            tracing::info!("stopping");
+            stop.send(())
+        });
+        Ok(raft_result.await.expect("the Raft core reports before it ends")?)
+    })
+}
+
+fn executor_options(core: &config::CorePlan) -> ExecutorOptions {
+    let config::CorePlan { cpu, time_slice, spin, io_memory_bytes, ring_depth, .. } = *core;
+    ExecutorOptions { cpu, time_slice, spin, io_memory_bytes, ring_depth }
+}
+
+/// A node with one dead task could linger as a leader that does nothing.
+fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+}
+
+/// Takes all the open files that the process is allowed, and returns their number.
+fn raise_file_limit() -> u64 {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+async fn reload_tls(shared: Arc<Shared>) {
+    loop {
+        tokio::time::sleep(TLS_RELOAD_INTERVAL).await;
+        shared.reload_tls();
+    }
+}
