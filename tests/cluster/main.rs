@@ -1,0 +1,17 @@
+//! Tests of real `ringkeeper` processes, through the sockets, files and signals that users have.
+
+mod harness;
+
+mod catch_up;
+mod dev;
+mod durability;
+mod examples;
+mod failover;
+mod frames;
+mod order;
+mod peers;
+mod read_only;
+mod reaping;
+mod sessions;
+mod startup;
+mod words;
