@@ -1,0 +1,288 @@
+//! One znode: a single shared allocation that holds its metadata, its name and small data.
+
+use smallvec::SmallVec;
+use triomphe::{Arc, ThinArc};
+
+use super::children::{self, Children};
+use super::tree::{ChildHistory, Totals};
+use super::{AclList, SessionId, Zxid, mix};
+use crate::wire::Stat;
+
+/// Larger data has its own allocation, so that copying a node stays cheap.
+const INLINE_DATA_BYTES_MAX: usize = 256;
+
+/// The values of [`Meta::owner`] that are not sessions. They are ZooKeeper's own.
+pub(super) const PERSISTENT: i64 = 0;
+pub(super) const CONTAINER: i64 = i64::MIN;
+const TTL_MARK: i64 = -1 << 56;
+pub(super) const TTL_MS_MAX: i64 = (1 << 40) - 1;
+
+pub(super) fn ttl_owner(ttl_ms: i64) -> i64 {
+    TTL_MARK | ttl_ms
+}
+
+pub(super) fn is_session(owner: i64) -> bool {
+    !matches!(owner, PERSISTENT | CONTAINER | TTL_MARK..0)
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Meta {
+    pub(super) czxid: Zxid,
+    pub(super) mzxid: Zxid,
+    pub(super) ctime: i64,
+    pub(super) mtime: i64,
+    pub(super) version: i32,
+    pub(super) aversion: i32,
+    pub(super) owner: i64,
+    pub(super) acl: AclList,
+}
+
+/// The header is followed by the name, then by any inline data.
+#[derive(Clone)]
+pub(super) struct Node(ThinArc<Header, u8>);
+
+/// In this order, all that a search reads lies next to the name.
+#[derive(Clone)]
+#[repr(C)]
+struct Header {
+    meta: Meta,
+    large_data: Option<ThinArc<(), u8>>,
+    directory: Option<Box<Directory>>,
+    /// Of the name and the data, so that nothing else that changes has to read them.
+    checksum: u32,
+    /// The name's length, and [`NULL_DATA`].
+    layout: u32,
+}
+
+const NULL_DATA: u32 = 1 << 31;
+
+const _: () = assert!(size_of::<Header>() == 80, "this is most of the memory of a znode");
+
+/// What only a node that has had children needs.
+#[derive(Clone)]
+struct Directory {
+    history: ChildHistory,
+    descendants: Totals,
+    children: Children,
+}
+
+impl Node {
+    pub(super) fn new(name: &[u8], data: Option<&[u8]>, meta: Meta) -> Self {
+        let bytes = data.unwrap_or_default();
+        let mut tail = SmallVec::<[u8; 2 * INLINE_DATA_BYTES_MAX]>::from_slice(name);
+        let mut large_data = None;
+        if bytes.len() > INLINE_DATA_BYTES_MAX {
+            large_data = Some(ThinArc::from_header_and_slice((), bytes));
+        } else {
+            tail.extend_from_slice(bytes);
+        }
+        let mut checksum = crc32fast::Hasher::new();
+        checksum.update(&tail);
+        if large_data.is_some() {
+            checksum.update(bytes);
+        }
+        let name_len = i32::try_from(name.len()).expect("jute lengths have 31 bits") as u32;
+        let layout = name_len | if data.is_none() { NULL_DATA } else { 0 };
+        let checksum = checksum.finalize();
+        let header = Header { meta, large_data, directory: None, checksum, layout };
+        Self(ThinArc::from_header_and_slice(header, &tail))
+    }
+
+    #[inline]
+    pub(super) fn name(&self) -> &[u8] {
+        &self.0.slice[..(self.header().layout & !NULL_DATA) as usize]
+    }
+
+    pub(super) fn data(&self) -> Option<&[u8]> {
+        match &self.header().large_data {
+            Some(large) => Some(&large.slice),
+            None if self.header().layout & NULL_DATA != 0 => None,
+            None => Some(&self.0.slice[self.name().len()..]),
+        }
+    }
+
+    pub(super) fn data_len(&self) -> usize {
+        self.data().map_or(0, <[u8]>::len)
+    }
+
+    pub(super) fn meta(&self) -> &Meta {
+        &self.header().meta
+    }
+
+    pub(super) fn meta_mut(&mut self) -> &mut Meta {
+        &mut self.header_mut().meta
+    }
+
+    pub(super) fn acl(&self) -> &AclList {
+        &self.meta().acl
+    }
+
+    /// The owner of an ephemeral node.
+    pub(super) fn session(&self) -> Option<SessionId> {
+        Some(self.meta().owner).filter(|&owner| is_session(owner))
+    }
+
+    /// From when on the node is to be reaped, if nothing about it changes.
+    pub(super) fn due_ms(&self) -> Option<i64> {
+        let due_ms = match self.meta().owner {
+            CONTAINER if self.history().creations != 0 => i64::MIN,
+            owner @ TTL_MARK..0 => self.meta().mtime.saturating_add((owner & TTL_MS_MAX) + 1),
+            _ => return None,
+        };
+        (self.child_count() == 0).then_some(due_ms)
+    }
+
+    pub(super) fn stat(&self) -> Stat {
+        let Meta { czxid, mzxid, ctime, mtime, version, aversion, .. } = *self.meta();
+        let (history, num_children) = (self.history(), self.child_count() as i32);
+        Stat {
+            czxid,
+            mzxid,
+            ctime,
+            mtime,
+            version,
+            // Creations plus deletions.
+            cversion: history.creations.wrapping_mul(2).wrapping_sub(num_children),
+            aversion,
+            ephemeral_owner: self.session().unwrap_or(0),
+            data_length: self.data_len() as i32,
+            num_children,
+            pzxid: history.pzxid,
+        }
+    }
+
+    /// The node's share of the digest. Nothing below its children affects it.
+    pub(super) fn hash(&self) -> u64 {
+        let pair = |high: u32, low: u32| i64::from(high) << 32 | i64::from(low);
+        let (header, meta, history) = (self.header(), self.meta(), self.history());
+        mix(&[
+            meta.czxid,
+            meta.mzxid,
+            meta.ctime,
+            meta.mtime,
+            meta.owner,
+            history.pzxid,
+            pair(meta.version as u32, meta.aversion as u32),
+            pair(history.creations as u32, self.child_count()),
+            pair(header.checksum, header.layout),
+            meta.acl.checksum().into(),
+        ])
+    }
+
+    pub(super) fn history(&self) -> ChildHistory {
+        let unused = ChildHistory { creations: 0, pzxid: self.meta().czxid };
+        self.directory().map_or(unused, |directory| directory.history)
+    }
+
+    /// Of the node and everything below it.
+    pub(super) fn totals(&self) -> Totals {
+        let descendants = self.directory().map(|directory| directory.descendants);
+        Totals { nodes: 1, bytes: self.data_len() as i64 } + descendants.unwrap_or_default()
+    }
+
+    pub(super) fn child_count(&self) -> u32 {
+        self.child_set().map_or(0, Children::len)
+    }
+
+    pub(super) fn child(&self, name: &[u8]) -> Option<&Node> {
+        self.child_set()?.get(name)
+    }
+
+    /// In the order of their names.
+    pub(super) fn children(&self) -> children::Iter<'_> {
+        self.child_set().map(Children::iter).unwrap_or_default()
+    }
+
+    pub(super) fn child_set(&self) -> Option<&Children> {
+        self.directory().map(|directory| &directory.children)
+    }
+
+    /// For a change below this node that adds `growth` to its totals.
+    pub(super) fn children_mut(&mut self, growth: Totals) -> &mut Children {
+        let directory = self.directory_mut();
+        directory.descendants = directory.descendants + growth;
+        &mut directory.children
+    }
+
+    pub(super) fn insert_child(&mut self, child: Node, history: ChildHistory) {
+        self.directory_mut().history = history;
+        self.children_mut(child.totals()).insert(child);
+    }
+
+    pub(super) fn remove_child(&mut self, name: &[u8], history: ChildHistory) -> Node {
+        let directory = self.directory_mut();
+        let child = directory.children.remove(name).expect("the caller has seen the child");
+        directory.history = history;
+        directory.descendants = directory.descendants + -child.totals();
+        child
+    }
+
+    /// Gives a childless node all its children at once.
+    pub(super) fn adopt(&mut self, children: Children, descendants: Totals, history: ChildHistory) {
+        if children.len() != 0 || history != self.history() {
+            let directory = Directory { history, descendants, children };
+            self.header_mut().directory = Some(Box::new(directory));
+        }
+    }
+
+    /// Takes over the children of the node that this one replaces. If nothing else holds `old`,
+    /// it is left without them.
+    pub(super) fn succeed(&mut self, old: &mut Node) {
+        self.header_mut().directory = match old.unshared_header() {
+            Some(header) => header.directory.take(),
+            None => old.header().directory.clone(),
+        };
+    }
+
+    #[inline]
+    fn header(&self) -> &Header {
+        &self.0.header.header
+    }
+
+    fn directory(&self) -> Option<&Directory> {
+        self.header().directory.as_deref()
+    }
+
+    fn directory_mut(&mut self) -> &mut Directory {
+        let history = self.history();
+        self.header_mut().directory.get_or_insert_with(|| {
+            let (descendants, children) = Default::default();
+            Box::new(Directory { history, descendants, children })
+        })
+    }
+
+    /// Copies the node first if another version holds it.
+    fn header_mut(&mut self) -> &mut Header {
+        if self.unshared_header().is_none() {
+            self.0 = ThinArc::from_header_and_slice(self.header().clone(), &self.0.slice);
+        }
+        self.unshared_header().expect("only the holder of a node can share it")
+    }
+
+    fn unshared_header(&mut self) -> Option<&mut Header> {
+        let header =
+            self.0.with_arc_mut(|arc| Arc::get_mut(arc).map(|node| &raw mut *node.header_mut()))?;
+        // SAFETY: `get_mut` found `self` to be the only owner, and the result borrows `self`, so
+        // that stays true. Only the closure's signature kept us from returning its reference.
+        Some(unsafe { &mut *header })
+    }
+}
+
+impl Drop for Directory {
+    /// Frees a subtree of any depth without recursion.
+    fn drop(&mut self) {
+        if self.descendants.nodes == i64::from(self.children.len()) {
+            return;
+        }
+        let mut orphans = Vec::new();
+        let mut next = Some(std::mem::take(&mut self.children));
+        while let Some(mut children) = next {
+            children.for_each_unshared(&mut |child| {
+                let directory =
+                    child.unshared_header().and_then(|header| header.directory.as_mut());
+                orphans.extend(directory.map(|directory| std::mem::take(&mut directory.children)));
+            });
+            next = orphans.pop();
+        }
+    }
+}
