@@ -23,6 +23,12 @@ impl Config {
         };
         let bytes = read_at_most(path, CONFIG_BYTES_MAX).map_err(unreadable)?;
         let text = io::read_to_string(bytes.as_slice()).map_err(unreadable)?;
+        if text.trim().is_empty() {
+            tracing::warn!(
+                "{} is empty, so this is a lone node with every default",
+                path.display()
+            );
+        }
         let mut config: Self = text
             .parse()
             .map_err(|cause| Error::InFile { path: path.to_owned(), cause: Box::new(cause) })?;
@@ -50,25 +56,39 @@ impl FromStr for Config {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let at = |offset: usize, message| {
-            let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-            Error::AtLine { line, message }
-        };
-        let rejected = |kind: &str, mut error: toml::de::Error| {
-            // Without its input the error names the key, and cannot quote a line with a password.
-            error.set_input(None);
-            let message = format!("{kind}{}", error.to_string().trim_end().replace('\n', " "));
-            at(error.span().map_or(0, |span| span.start), message)
-        };
-        let document = DeTable::parse(text).map_err(|error| rejected("not valid TOML: ", error))?;
+        let at = |offset, message| Error::AtLine { line: lines_before(text, offset) + 1, message };
+        let document = DeTable::parse(text).map_err(|error| {
+            let (offset, message) = locate(error);
+            at(offset, format!("not valid TOML: {message}{}", lookalike_hint(text, offset)))
+        })?;
         if let Some(key) = keys::first_wrong(document.get_ref()) {
             return Err(at(key.offset, key.message));
         }
         let config = Self::deserialize(Deserializer::from(document));
-        let config = config.map_err(|error| rejected("", error))?;
+        let config = config.map_err(locate).map_err(|(offset, message)| at(offset, message))?;
         config.validate()?;
         Ok(config)
     }
+}
+
+/// The error's offset in the file, and its message on one line.
+fn locate(mut error: toml::de::Error) -> (usize, String) {
+    // Without its input the error names the key, and cannot quote a line with a password.
+    error.set_input(None);
+    (error.span().map_or(0, |span| span.start), error.to_string().trim_end().replace('\n', " "))
+}
+
+/// Text pasted from a web page may hold characters that only look like spaces and quotes.
+fn lookalike_hint(text: &str, offset: usize) -> String {
+    let is_lookalike = |c: &char| (c.is_whitespace() && !c.is_ascii()) || "‘’“”".contains(*c);
+    let line = text.lines().nth(lines_before(text, offset)).unwrap_or_default();
+    line.chars().find(is_lookalike).map_or_else(String::new, |c| {
+        format!("; retype the line, whose U+{:04X} is not a plain space or quote", u32::from(c))
+    })
+}
+
+fn lines_before(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }
 
 /// The limit keeps a wrong path, such as a device or a log segment, from filling the memory.

@@ -74,7 +74,7 @@ async fn a_port_that_another_program_holds() {
         node.spawn();
     }
     for (node, address) in cluster.iter_mut().zip(addresses) {
-        assert_mentions(&node.process().refusal().await, &[&address, "in use", "listen."]);
+        assert_mentions(&node.process().refusal().await, &[&address, "in use", "choose another"]);
     }
 }
 

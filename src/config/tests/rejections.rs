@@ -39,6 +39,8 @@ fn syntax_and_types() {
     check("\n\ndata_dir = /var/lib", "line 3: not valid TOML");
     check("id = 1\nid = 2", "line 2: not valid TOML: duplicate key");
     check("[cluster]\nheartbeat_ms = '50'", "line 2: invalid type: string \"50\"");
+    check("\nid =\u{a0}1", "whose U+00A0 is not a plain space or quote");
+    check("data_dir = “data”", "whose U+201C");
     check("id = -1", "in `id`");
     check("[[members]]\nid = 1", "missing field `peer`");
     check("[members]\nid = 1\npeer = 'a:1'", "line 1: write [[members]], with two brackets");
