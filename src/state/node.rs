@@ -1,4 +1,4 @@
-//! One znode: a single shared allocation that holds its metadata, its name and small data.
+//! One znode: a single shared allocation that holds its metadata, its name and its data.
 
 use smallvec::SmallVec;
 use triomphe::{Arc, ThinArc};
@@ -8,8 +8,8 @@ use super::tree::{ChildHistory, Totals};
 use super::{AclList, SessionId, Zxid, mix};
 use crate::wire::Stat;
 
-/// Larger data has its own allocation, so that copying a node stays cheap.
-const INLINE_DATA_BYTES_MAX: usize = 256;
+/// A parent is copied for changes below it, so larger data moves to its own allocation.
+const PARENT_INLINE_DATA_BYTES_MAX: usize = 256;
 
 /// The values of [`Meta::owner`] that are not sessions. They are ZooKeeper's own.
 pub(super) const PERSISTENT: i64 = 0;
@@ -46,7 +46,6 @@ pub(super) struct Node(ThinArc<Header, u8>);
 #[repr(C)]
 struct Header {
     meta: Meta,
-    large_data: Option<ThinArc<(), u8>>,
     directory: Option<Box<Directory>>,
     /// Of the name and the data, so that nothing else that changes has to read them.
     checksum: u32,
@@ -56,7 +55,7 @@ struct Header {
 
 const NULL_DATA: u32 = 1 << 31;
 
-const _: () = assert!(size_of::<Header>() == 80, "this is most of the memory of a znode");
+const _: () = assert!(size_of::<Header>() == 72, "this is most of the memory of a znode");
 
 /// What only a node that has had children needs.
 #[derive(Clone)]
@@ -64,27 +63,16 @@ struct Directory {
     history: ChildHistory,
     descendants: Totals,
     children: Children,
+    large_data: Option<ThinArc<(), u8>>,
 }
 
 impl Node {
     pub(super) fn new(name: &[u8], data: Option<&[u8]>, meta: Meta) -> Self {
-        let bytes = data.unwrap_or_default();
-        let mut tail = SmallVec::<[u8; 2 * INLINE_DATA_BYTES_MAX]>::from_slice(name);
-        let mut large_data = None;
-        if bytes.len() > INLINE_DATA_BYTES_MAX {
-            large_data = Some(ThinArc::from_header_and_slice((), bytes));
-        } else {
-            tail.extend_from_slice(bytes);
-        }
-        let mut checksum = crc32fast::Hasher::new();
-        checksum.update(&tail);
-        if large_data.is_some() {
-            checksum.update(bytes);
-        }
+        let mut tail = SmallVec::<[u8; 1024]>::from_slice(name);
+        tail.extend_from_slice(data.unwrap_or_default());
         let name_len = i32::try_from(name.len()).expect("jute lengths have 31 bits") as u32;
         let layout = name_len | if data.is_none() { NULL_DATA } else { 0 };
-        let checksum = checksum.finalize();
-        let header = Header { meta, large_data, directory: None, checksum, layout };
+        let header = Header { meta, directory: None, checksum: crc32fast::hash(&tail), layout };
         Self(ThinArc::from_header_and_slice(header, &tail))
     }
 
@@ -94,7 +82,7 @@ impl Node {
     }
 
     pub(super) fn data(&self) -> Option<&[u8]> {
-        match &self.header().large_data {
+        match self.large_data() {
             Some(large) => Some(&large.slice),
             None if self.header().layout & NULL_DATA != 0 => None,
             None => Some(&self.0.slice[self.name().len()..]),
@@ -220,18 +208,34 @@ impl Node {
     /// Gives a childless node all its children at once.
     pub(super) fn adopt(&mut self, children: Children, descendants: Totals, history: ChildHistory) {
         if children.len() != 0 || history != self.history() {
-            let directory = Directory { history, descendants, children };
-            self.header_mut().directory = Some(Box::new(directory));
+            self.set_directory(children, descendants, history);
         }
     }
 
     /// Takes over the children of the node that this one replaces. If nothing else holds `old`,
     /// it is left without them.
     pub(super) fn succeed(&mut self, old: &mut Node) {
-        self.header_mut().directory = match old.unshared_header() {
-            Some(header) => header.directory.take(),
-            None => old.header().directory.clone(),
+        let Some(&Directory { history, descendants, .. }) = old.directory() else { return };
+        let children = match old.unshared_header().and_then(|header| header.directory.as_mut()) {
+            Some(directory) => std::mem::take(&mut directory.children),
+            None => old.child_set().cloned().unwrap_or_default(),
         };
+        self.set_directory(children, descendants, history);
+    }
+
+    fn set_directory(&mut self, children: Children, descendants: Totals, history: ChildHistory) {
+        let mut large_data = self.large_data().cloned();
+        let (name, inline_data) = self.0.slice.split_at(self.name().len());
+        if inline_data.len() > PARENT_INLINE_DATA_BYTES_MAX {
+            large_data = Some(ThinArc::from_header_and_slice((), inline_data));
+            self.0 = ThinArc::from_header_and_slice(self.header().clone(), name);
+        }
+        let directory = Directory { history, descendants, children, large_data };
+        self.header_mut().directory = Some(Box::new(directory));
+    }
+
+    fn large_data(&self) -> Option<&ThinArc<(), u8>> {
+        self.directory()?.large_data.as_ref()
     }
 
     #[inline]
@@ -244,11 +248,10 @@ impl Node {
     }
 
     fn directory_mut(&mut self) -> &mut Directory {
-        let history = self.history();
-        self.header_mut().directory.get_or_insert_with(|| {
-            let (descendants, children) = Default::default();
-            Box::new(Directory { history, descendants, children })
-        })
+        if self.directory().is_none() {
+            self.set_directory(Children::default(), Totals::default(), self.history());
+        }
+        self.header_mut().directory.as_mut().expect("it has just been set")
     }
 
     /// Copies the node first if another version holds it.
