@@ -102,8 +102,12 @@ impl Core {
                 PendingKind::Local(length) => {
                     let body = &bodies.as_slice()[..length];
                     match parse_again(header, body, connection.dialect) {
-                        Request::Read(read) if connection.output.is_full() => {
-                            self.watch_without_reading(connection, &read);
+                        request @ (Request::Read(_) | Request::WhoAmI)
+                            if connection.output.is_full() =>
+                        {
+                            if let Request::Read(read) = &request {
+                                self.watch_without_reading(connection, read);
+                            }
                             connection.output.defer(header, body, &self.version);
                             self.count_reply(connection, header, since, zxid);
                         }
@@ -130,10 +134,7 @@ impl Core {
         let error = match request {
             Request::Read(read) => return self.answer_read(connection, header, since, read),
             Request::Ping => ErrorCode::Ok,
-            Request::WhoAmI => {
-                auth::who_am_i(connection, &mut body);
-                ErrorCode::Ok
-            }
+            Request::WhoAmI => auth::who_am_i(&connection.identities, &mut body),
             Request::SetWatches(held) => {
                 self.restore_watches(connection, held.clone());
                 ErrorCode::Ok
@@ -198,13 +199,13 @@ impl Core {
     pub(super) fn answer_deferred(&mut self, connection: &mut Connection) {
         let (caller, width, output) = connection.reader(self.shared.facts());
         while let Some(deferred) = output.resume() {
-            let Request::Read(read) = parse_again(deferred.header, &deferred.body, caller.dialect)
-            else {
-                unreachable!("only reads are put off")
-            };
             let (version, out) = (&deferred.version, output.frames.back(&mut self.buffers));
             let frame = ReplyFrame::begin(out, width, deferred.header.xid, version.zxid());
-            let error = version.read(&read, caller, out, |_, _| ());
+            let error = match parse_again(deferred.header, &deferred.body, caller.dialect) {
+                Request::Read(read) => version.read(&read, caller, out, |_, _| ()),
+                Request::WhoAmI => auth::who_am_i(caller.identities, out),
+                _ => unreachable!("no other reply is large enough to put off"),
+            };
             frame.finish(out, error);
             out.put_raw(&deferred.followers);
         }

@@ -9,16 +9,17 @@ use super::context::Core;
 use super::sasl::{self, Progress};
 use crate::config::Secret;
 use crate::runtime;
-use crate::state::{TooManyIdentities, digest_id};
+use crate::state::{Identities, TooManyIdentities, digest_id};
 use crate::wire::{ErrorCode, Put, RequestHeader};
 
 /// Appends the body of the reply to whoAmI.
-pub fn who_am_i(connection: &Connection, out: &mut Vec<u8>) {
-    out.put_len(connection.identities.users().count());
-    for (scheme, user) in connection.identities.users() {
+pub fn who_am_i(identities: &Identities, out: &mut Vec<u8>) -> ErrorCode {
+    out.put_len(identities.users().count());
+    for (scheme, user) in identities.users() {
         out.put_str(scheme);
         out.put_str(user);
     }
+    ErrorCode::Ok
 }
 
 /// Records that the connection has proved a name.

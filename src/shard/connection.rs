@@ -132,6 +132,9 @@ pub struct Connection {
     pub traffic: Traffic,
 }
 
+// Most of what an idle client costs.
+const _: () = assert!(size_of::<Connection>() <= 512);
+
 impl Connection {
     fn new(key: Key, peer: SocketAddr, now: Instant) -> Self {
         Self {

@@ -121,7 +121,7 @@ impl Core {
                     let used = self.take_greeting(connection, rest);
                     // What follows a handshake may be compressed, so it needs a turn of its own.
                     rest = &rest[used..];
-                    break (used > 0).then_some(Stall::Turn);
+                    break (used > 0 && !rest.is_empty()).then_some(Stall::Turn);
                 }
                 Phase::Connecting { .. } => Err(Stall::Turn),
                 Phase::Open if *budget == 0 => Err(Stall::Turn),

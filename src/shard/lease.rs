@@ -42,8 +42,9 @@ impl Reports {
         false
     }
 
-    pub fn deadline(&self) -> Option<Instant> {
-        self.next_at.filter(|_| self.unanswered.is_none())
+    /// An overdue report waits for the answer to the last one, and not for the clock.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        self.next_at.filter(|at| *at > now || self.unanswered.is_none())
     }
 }
 
@@ -57,7 +58,7 @@ impl Shard {
     /// The report to send now, if one is due.
     pub fn poll_report(&mut self) -> Option<Report> {
         let (now, reports) = (self.core.now, &mut self.core.reports);
-        reports.deadline().filter(|due| *due <= now)?;
+        reports.deadline(now).filter(|due| *due <= now)?;
         reports.next_at = None;
         let named = std::mem::take(&mut reports.alive);
         for &(key, _) in &named {

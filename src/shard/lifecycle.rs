@@ -119,7 +119,7 @@ impl Shard {
     /// `REPORT_INTERVAL_MS`, unless it makes a report due at once.
     pub fn poll_deadline(&self) -> Option<Instant> {
         let closing = self.core.deadlines.front().map(|(at, _)| *at);
-        closing.into_iter().chain(self.core.reports.deadline()).min()
+        closing.into_iter().chain(self.core.reports.deadline(self.core.now)).min()
     }
 
     pub fn handle_time(&mut self, now: Instant) {

@@ -36,3 +36,6 @@ pub use lifecycle::Shard;
 pub use shared::{Service, Shared};
 pub use tls::TlsError;
 pub use words::Figure;
+
+#[cfg(test)]
+mod tests;

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
@@ -70,12 +71,15 @@ fn read(tls: &Tls) -> Contents {
     sources(tls).iter().map(Source::read).collect()
 }
 
+#[expect(deprecated, reason = "ring lacks only the post-quantum algorithms")]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 fn build(tls: &Tls, contents: Contents) -> Result<Arc<ServerConfig>, TlsError> {
     let (sources, pem) = (sources(tls), contents?);
     let chain = sources[0].certificates(&pem[0])?;
     let key = PrivateKeyDer::from_pem_slice(&pem[1]).map_err(|error| sources[1].blame(error))?;
-    #[expect(deprecated, reason = "ring lacks only post-quantum key exchange")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = match sources.get(2) {
         None => WebPkiClientVerifier::no_client_auth(),
         Some(ca) => {
@@ -84,14 +88,14 @@ fn build(tls: &Tls, contents: Contents) -> Result<Arc<ServerConfig>, TlsError> {
                 roots.add(certificate).map_err(|error| ca.blame(error))?;
             }
             let mut verifier =
-                WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+                WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
             if tls.client_auth == ClientAuth::Want {
                 verifier = verifier.allow_unauthenticated();
             }
             verifier.build().map_err(|error| ca.blame(error))?
         }
     };
-    let config = ServerConfig::builder_with_provider(provider)
+    let config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .expect("ring supports the default versions")
         .with_client_cert_verifier(verifier)

@@ -25,12 +25,11 @@ fn lines<K: Display, V: Display>(
 }
 
 impl Core {
-    /// `None` until the word's argument has arrived.
-    pub(super) fn script_for(&mut self, word: &str, argument: &[u8]) -> Option<Script> {
+    pub(super) fn script_for(&mut self, word: &str) -> Script {
         let (script, shared) = (Script::default(), &*self.shared);
         let (service, status) = (shared.service(), shared.status());
         let (here, all) = ([self.index], 0..shared.desks.len());
-        Some(match word {
+        match word {
             "ruok" => script.say("imok"),
             "isro" => script.say(match service {
                 Service::None => "null",
@@ -38,12 +37,7 @@ impl Core {
                 Service::Full(_) => "rw",
             }),
             "envi" => script.say("Environment:\n").say(environment()),
-            "gtmk" => script.say(shared.trace_mask.load(Relaxed).to_string()),
-            "stmk" => {
-                let mask = i64::from_be_bytes(*argument.first_chunk()?);
-                shared.trace_mask.store(mask, Relaxed);
-                script.say(mask.to_string())
-            }
+            "gtmk" | "stmk" => script.say(shared.trace_mask.load(Relaxed).to_string()),
             "apiv" => script.say(features::API_VERSION),
             "ftfl" => {
                 script.say(lines("\t", features::FEATURES.map(|(name, on)| (name, u8::from(on)))))
@@ -108,7 +102,7 @@ impl Core {
                 script.say(status.applied_index.to_string())
             }
             _ => unreachable!("every known word has an answer"),
-        })
+        }
     }
 
     /// The part that `srvr` and `stat` end with.

@@ -8,6 +8,7 @@ mod figures;
 mod listings;
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 pub use answers::TRACE_MASK_DEFAULT;
@@ -82,18 +83,22 @@ impl Core {
         let (word, argument) = bytes.split_at_checked(4)?;
         let word = find(word)?;
         let whitelist = &self.shared.config.clients.words;
-        let listed = whitelist.iter().any(|listed| listed == "*" || listed == word);
-        let script = if !listed && !SAFE_WORDS.contains(&word) {
-            let refusal = format!("{word} is not executed because it is not in the whitelist.\n");
-            Script::default().say(refusal)
-        } else if let Some(script) = self.script_for(word, argument) {
-            script
-        } else {
-            return Some(0);
-        };
-        connection.phase = Phase::Reciting(Box::new(script));
+        let allowed = SAFE_WORDS.contains(&word)
+            || whitelist.iter().any(|listed| listed == "*" || listed == word);
+        let mask = argument.first_chunk().copied().map(i64::from_be_bytes);
+        if allowed && word == "stmk" {
+            let Some(mask) = mask else { return Some(0) };
+            self.shared.trace_mask.store(mask, Relaxed);
+        }
         connection.traffic.received += 1;
         self.counters().packets_received.add(1);
+        let script = if allowed {
+            self.script_for(word)
+        } else {
+            let refusal = format!("{word} is not executed because it is not in the whitelist.\n");
+            Script::default().say(refusal)
+        };
+        connection.phase = Phase::Reciting(Box::new(script));
         self.set_deadline(connection, PATIENCE);
         Some(bytes.len())
     }
