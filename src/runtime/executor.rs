@@ -1,36 +1,89 @@
 //! Executors, one to a core, and the tasks on them.
 
 use std::io;
+use std::sync::Once;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use glommio::{LocalExecutorBuilder, Placement};
+use glommio::{LocalExecutor, LocalExecutorBuilder, Placement};
 use rustix::io_uring::{io_uring_params, io_uring_setup};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use tokio::sync::oneshot;
+
+use super::{backend, epoll};
 
 #[derive(Debug, Clone)]
 pub struct ExecutorOptions {
     pub cpu: usize,
     /// How long tasks may run before the executor looks for IO and messages again.
     pub time_slice: Duration,
-    /// How long to poll for work before sleeping.
+    /// How long to poll for work before sleeping. Like the rest below, it only concerns io_uring.
     pub spin: Duration,
     pub io_memory_bytes: usize,
     pub ring_depth: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error(
-        "io_uring is not available: {0}. Allow the io_uring_setup, io_uring_enter and \
-         io_uring_register system calls in the seccomp profile, and set the sysctl \
-         kernel.io_uring_disabled to 0"
-    )]
-    NoIoUring(io::Error),
-    #[error(
-        "cannot start the executor on CPU {cpu}: {cause}. If memory is the cause, raise the \
-         locked-memory limit (ulimit -l) or lower cores.io_memory_mib"
-    )]
-    Executor { cpu: usize, cause: String },
+#[error("cannot start the executor on CPU {cpu}: {cause}; check cores.cpus and ulimit -n")]
+pub struct StartError {
+    cpu: usize,
+    cause: io::Error,
+}
+
+enum Executor {
+    Ring(LocalExecutor),
+    Epoll(epoll::Executor),
+}
+
+impl Executor {
+    /// On io_uring if that starts, and else on epoll.
+    fn new(
+        ring: LocalExecutorBuilder,
+        time_slice: Duration,
+        cpu: Option<usize>,
+    ) -> io::Result<Self> {
+        static NOTICE: Once = Once::new();
+        let all_cpus = sched_getaffinity(None)?;
+        let obstacle = match start_ring(ring.preempt_timer(time_slice)) {
+            Ok(executor) => return Ok(Self::Ring(executor)),
+            Err(obstacle) => obstacle,
+        };
+        if let Some(cpu) = cpu {
+            let mut only = CpuSet::new();
+            only.set(cpu);
+            sched_setaffinity(None, &only)?;
+        }
+        let executor = epoll::Executor::new(time_slice, all_cpus)?;
+        NOTICE.call_once(|| tracing::warn!("running on epoll, since io_uring {obstacle}"));
+        Ok(Self::Epoll(executor))
+    }
+
+    fn run<T>(self, future: impl Future<Output = T>) -> T {
+        match self {
+            Self::Ring(executor) => executor.run(future),
+            Self::Epoll(executor) => executor.run(future),
+        }
+    }
+}
+
+/// The error is a cause and its cure.
+fn start_ring(builder: LocalExecutorBuilder) -> Result<LocalExecutor, String> {
+    let cannot_start = |cause: &dyn std::fmt::Display| {
+        format!(
+            "cannot start: {cause}. To use it, raise the locked-memory limit (ulimit -l) or lower \
+             cores.io_memory_mib"
+        )
+    };
+    // glommio does not tell a forbidden io_uring from its other failures, so ask the kernel first.
+    // SAFETY: the default parameters set no flag, so they name no descriptor or address.
+    match unsafe { io_uring_setup(1, &mut io_uring_params::default()) } {
+        Ok(_) => builder.make().map_err(|error| cannot_start(&error)),
+        Err(error @ rustix::io::Errno::NOMEM) => Err(cannot_start(&error)),
+        Err(error) => Err(format!(
+            "is not available: {error}. To use it, allow io_uring_setup, io_uring_enter and \
+             io_uring_register in the seccomp profile, and set kernel.io_uring_disabled to 0"
+        )),
+    }
 }
 
 /// Starts a thread pinned to one CPU that runs the future `main` makes, and then ends.
@@ -38,51 +91,41 @@ pub fn start_core<F: Future<Output = ()>>(
     options: ExecutorOptions,
     main: impl FnOnce() -> F + Send + 'static,
 ) -> Result<JoinHandle<()>, StartError> {
-    probe_io_uring().map_err(StartError::NoIoUring)?;
     let cpu = options.cpu;
     let (started, start) = std::sync::mpsc::channel();
     let run = move || {
-        let mut builder = LocalExecutorBuilder::new(Placement::Fixed(cpu))
-            .preempt_timer(options.time_slice)
+        let mut ring = LocalExecutorBuilder::new(Placement::Fixed(cpu))
             .io_memory(options.io_memory_bytes)
             .ring_depth(options.ring_depth);
         if !options.spin.is_zero() {
-            builder = builder.spin_before_park(options.spin);
+            ring = ring.spin_before_park(options.spin);
         }
-        match builder.make() {
+        match Executor::new(ring, options.time_slice, Some(cpu)) {
             Ok(executor) => {
                 started.send(Ok(())).ok();
                 executor.run(async { main().await });
             }
-            Err(error) => drop(started.send(Err(error.to_string()))),
+            Err(error) => drop(started.send(Err(error))),
         }
     };
-    let failed = |cause: String| StartError::Executor { cpu, cause };
-    let thread = thread::Builder::new().name(format!("core-{cpu}")).spawn(run);
-    let thread = thread.map_err(|error| failed(error.to_string()))?;
-    start.recv().unwrap_or_else(|_| Err("its thread panicked".into())).map_err(failed)?;
+    let failed = |cause| StartError { cpu, cause };
+    let thread = thread::Builder::new().name(format!("core-{cpu}")).spawn(run).map_err(failed)?;
+    let panicked = |_| Err(io::Error::other("its thread panicked"));
+    start.recv().unwrap_or_else(panicked).map_err(failed)?;
     Ok(thread)
-}
-
-/// glommio does not tell a forbidden io_uring from its other failures, so ask the kernel first.
-fn probe_io_uring() -> io::Result<()> {
-    // SAFETY: the default parameters set no flag, so they name no descriptor or address.
-    unsafe { io_uring_setup(1, &mut io_uring_params::default()) }?;
-    Ok(())
 }
 
 /// Runs a future on a fresh executor on this thread, for tools and tests.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
-    LocalExecutorBuilder::new(Placement::Unbound)
-        .preempt_timer(Duration::from_millis(1))
-        .io_memory(64 << 10)
-        .make()
-        .expect("io_uring is available")
-        .run(future)
+    let ring = LocalExecutorBuilder::new(Placement::Unbound).io_memory(64 << 10);
+    Executor::new(ring, Duration::from_millis(1), None).expect("epoll is available").run(future)
 }
 
 /// Queues a task on this core. It cannot be cancelled: tasks end by themselves.
 pub fn spawn(task: impl Future<Output = ()> + 'static) {
+    if let Some(backend) = backend::current() {
+        return backend.spawn(Box::pin(task));
+    }
     // Unlike `spawn_local`, this never polls the task inside its caller.
     glommio::spawn_local_into(task, glommio::executor().current_task_queue())
         .expect("the current task queue exists")
@@ -91,15 +134,27 @@ pub fn spawn(task: impl Future<Output = ()> + 'static) {
 
 /// Runs `work` on another thread.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    glommio::executor().spawn_blocking(work).await
+    let Some(backend) = backend::current() else {
+        return glommio::executor().spawn_blocking(work).await;
+    };
+    let (done, output) = oneshot::channel();
+    backend.blocking(Box::new(move || drop(done.send(work())))).await;
+    output.await.expect("blocking work does not panic")
 }
 
 /// Lets other tasks run if this one has used up the time slice.
 pub async fn yield_if_needed() {
-    glommio::yield_if_needed().await;
+    match backend::current() {
+        None => glommio::yield_if_needed().await,
+        Some(backend) if backend.slice_is_over() => backend.yield_now().await,
+        Some(_) => {}
+    }
 }
 
 /// Lets every task that is ready run first.
 pub async fn yield_now() {
-    glommio::executor().yield_task_queue_now().await;
+    match backend::current() {
+        None => glommio::executor().yield_task_queue_now().await,
+        Some(backend) => backend.yield_now().await,
+    }
 }

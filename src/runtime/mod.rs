@@ -1,11 +1,20 @@
 //! The seam between the server and the machine: cores, clock, randomness, sockets and files.
 //!
-//! Nothing outside this module names glommio, and nothing in it knows ZooKeeper or Raft.
+//! Nothing outside this module names glommio, and nothing in it knows ZooKeeper or Raft. It runs on
+//! io_uring unless the thread has a [`backend`].
 
+pub mod backend;
+mod disk;
+mod epoll;
 mod executor;
 pub mod fs;
 mod net;
+#[cfg(test)]
+mod tests;
 mod time;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 
 pub use executor::{
     ExecutorOptions, StartError, block_on, blocking, spawn, start_core, yield_if_needed, yield_now,
@@ -18,5 +27,8 @@ pub fn random<T>() -> T
 where
     rand::distr::StandardUniform: rand::distr::Distribution<T>,
 {
-    rand::random()
+    match backend::current() {
+        None => rand::random(),
+        Some(backend) => StdRng::from_seed(backend.random_seed()).random(),
+    }
 }

@@ -1,5 +1,6 @@
 //! TCP sockets.
 
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{FromRawFd, IntoRawFd};
@@ -9,12 +10,17 @@ use std::task::{Context, Poll};
 use futures_util::{AsyncRead, AsyncWrite};
 use socket2::{Domain, Socket, Type};
 
+use super::backend;
+
 /// The kernel lowers it to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
 
 /// A listening socket on its way to the core that will accept from it.
 #[derive(Debug)]
-pub struct BoundSocket(Socket);
+pub struct BoundSocket {
+    address: SocketAddr,
+    socket: Option<Socket>,
+}
 
 impl BoundSocket {
     /// Opens `count` sockets on one address, among which the kernel spreads new connections.
@@ -34,54 +40,75 @@ impl BoundSocket {
             .map(|_| {
                 let socket = open(count > 1)?;
                 socket.listen(BACKLOG)?;
-                Ok(Self(socket))
+                Ok(Self { address, socket: Some(socket) })
             })
             .collect()
+    }
+
+    /// A place on the network of a backend that has its own. Nothing is opened.
+    pub fn simulated(address: SocketAddr) -> Self {
+        Self { address, socket: None }
+    }
+
+    /// The address that was asked for.
+    pub fn address(&self) -> SocketAddr {
+        self.address
     }
 }
 
 impl From<BoundSocket> for std::net::TcpListener {
     fn from(socket: BoundSocket) -> Self {
-        socket.0.into()
+        socket.socket.expect("a simulated socket stays in its simulator").into()
     }
 }
 
-#[derive(Debug)]
-pub struct Listener(glommio::net::TcpListener);
+/// A socket of io_uring's, or of the thread's backend.
+enum Handle<R, B: ?Sized> {
+    Ring(R),
+    Backend(Box<B>),
+}
+
+pub struct Listener(Handle<glommio::net::TcpListener, dyn backend::Acceptor>);
 
 impl Listener {
     /// Ties the socket to this core.
     pub fn new(socket: BoundSocket) -> Self {
+        if let Some(backend) = backend::current() {
+            return Self(Handle::Backend(backend.listen(socket)));
+        }
+        let descriptor = std::net::TcpListener::from(socket).into_raw_fd();
         // SAFETY: the descriptor is an open, listening socket, and we hand over its ownership.
-        Self(unsafe { glommio::net::TcpListener::from_raw_fd(socket.0.into_raw_fd()) })
+        Self(Handle::Ring(unsafe { glommio::net::TcpListener::from_raw_fd(descriptor) }))
     }
 
     /// An error concerns one connection, or is a passing lack of files or memory.
     pub async fn accept(&self) -> io::Result<(Stream, SocketAddr)> {
-        let stream = self.0.accept().await?;
-        let peer = stream.peer_addr()?;
-        Ok((Stream(stream), peer))
+        match &self.0 {
+            Handle::Ring(listener) => {
+                let stream = listener.accept().await?;
+                let peer = stream.peer_addr()?;
+                Ok((Stream(Handle::Ring(stream)), peer))
+            }
+            Handle::Backend(listener) => {
+                let (socket, peer) = poll_fn(|cx| listener.poll_accept(cx)).await?;
+                Ok((Stream(Handle::Backend(socket)), peer))
+            }
+        }
     }
 }
 
 /// An unbuffered connection. After a short read it makes no system call until more has arrived.
-#[derive(Debug)]
-pub struct Stream(glommio::net::TcpStream);
+pub struct Stream(Handle<glommio::net::TcpStream, dyn backend::Socket>);
 
 impl Stream {
     /// Connects to `host:port`, resolving the name afresh and trying each of its addresses.
     pub async fn connect(address: &str) -> io::Result<Self> {
-        let mut failure = io::Error::from(io::ErrorKind::AddrNotAvailable);
-        for address in resolve(address).await? {
-            match glommio::net::TcpStream::connect(address).await {
-                Ok(stream) => {
-                    stream.set_nodelay(true)?;
-                    return Ok(Self(stream));
-                }
-                Err(error) => failure = error.into(),
-            }
+        if let Some(backend) = backend::current() {
+            return Ok(Self(Handle::Backend(backend.connect(address).await?)));
         }
-        Err(failure)
+        let stream = connect_to_any(address, glommio::net::TcpStream::connect).await?;
+        stream.set_nodelay(true)?;
+        Ok(Self(Handle::Ring(stream)))
     }
 
     pub fn poll_read(
@@ -89,17 +116,40 @@ impl Stream {
         cx: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_read(cx, buffer)
+        match &mut self.0 {
+            Handle::Ring(stream) => Pin::new(stream).poll_read(cx, buffer),
+            Handle::Backend(socket) => socket.poll_read(cx, buffer),
+        }
     }
 
     pub fn poll_write(&mut self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(cx, bytes)
+        match &mut self.0 {
+            Handle::Ring(stream) => Pin::new(stream).poll_write(cx, bytes),
+            Handle::Backend(socket) => socket.poll_write(cx, bytes),
+        }
     }
 
     /// Sends the end of the stream after what was written. Reading goes on.
     pub fn poll_close(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_close(cx)
+        match &mut self.0 {
+            Handle::Ring(stream) => Pin::new(stream).poll_close(cx),
+            Handle::Backend(socket) => socket.poll_close(cx),
+        }
     }
+}
+
+pub(super) async fn connect_to_any<S, E: Into<io::Error>>(
+    address: &str,
+    connect: impl AsyncFn(SocketAddr) -> Result<S, E>,
+) -> io::Result<S> {
+    let mut failure = io::Error::from(io::ErrorKind::AddrNotAvailable);
+    for address in resolve(address).await? {
+        match connect(address).await {
+            Ok(stream) => return Ok(stream),
+            Err(error) => failure = error.into(),
+        }
+    }
+    Err(failure)
 }
 
 /// A slow name server gets a thread of its own: glommio's blocking pool also serves the disk.

@@ -4,15 +4,24 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant, SystemTime};
 
+use futures_util::FutureExt;
+use futures_util::future::{Either, LocalBoxFuture};
 use glommio::timer::Timer;
 
+use super::backend;
+
 /// The monotonic clock. Every timeout follows it.
+#[inline]
 pub fn now() -> Instant {
-    Instant::now()
+    backend::current().map_or_else(Instant::now, |backend| backend.now())
 }
 
 /// The wall clock, which only stamps znodes.
 pub fn unix_time_ms() -> i64 {
+    backend::current().map_or_else(system_time_ms, |backend| backend.unix_time_ms())
+}
+
+pub(super) fn system_time_ms() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
 }
 
@@ -25,12 +34,13 @@ pub fn sleep_until(deadline: Instant) -> Sleep {
 }
 
 /// A timer that is cheap to poll again and again.
-#[derive(Debug)]
 pub struct Sleep {
     deadline: Instant,
     /// glommio adds a registration on each poll of a timer, so it is polled once per waker.
-    armed: Option<(Timer, Waker)>,
+    armed: Option<(Alarm, Waker)>,
 }
+
+type Alarm = Either<Timer, LocalBoxFuture<'static, ()>>;
 
 impl Future for Sleep {
     type Output = ();
@@ -43,9 +53,15 @@ impl Future for Sleep {
         if self.armed.as_ref().is_some_and(|(_, waker)| waker.will_wake(cx.waker())) {
             return Poll::Pending;
         }
-        let mut timer = Timer::new(left);
-        let poll = Pin::new(&mut timer).poll(cx).map(drop);
-        self.armed = Some((timer, cx.waker().clone()));
+        let mut alarm = match backend::current() {
+            None => Either::Left(Timer::new(left)),
+            Some(backend) => Either::Right(backend.timer(self.deadline)),
+        };
+        let poll = match &mut alarm {
+            Either::Left(timer) => timer.poll_unpin(cx).map(drop),
+            Either::Right(timer) => timer.poll_unpin(cx),
+        };
+        self.armed = Some((alarm, cx.waker().clone()));
         poll
     }
 }

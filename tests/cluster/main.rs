@@ -5,6 +5,7 @@ mod harness;
 mod catch_up;
 mod dev;
 mod durability;
+mod epoll;
 mod examples;
 mod failover;
 mod frames;

@@ -1,0 +1,114 @@
+//! File calls that block, and so run off the cores.
+
+use std::fs::{self, DirBuilder, OpenOptions, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::fs::Access;
+
+pub(super) const FILE_MODE: u32 = 0o600;
+const DIRECTORY_MODE: u32 = 0o700;
+
+/// A file system. The functions of [`super::fs`] say what each call promises.
+pub trait Disk: Send + Sync {
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn DiskFile>>;
+    /// The lock lasts until the value is dropped.
+    fn try_lock(&self, path: &Path) -> io::Result<Option<Box<dyn Send + Sync>>>;
+    fn create_directory(&self, path: &Path) -> io::Result<()>;
+    fn sync_directory(&self, path: &Path) -> io::Result<()>;
+    fn list(&self, path: &Path) -> io::Result<Vec<(String, u64)>>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    fn free_bytes(&self, path: &Path) -> io::Result<u64>;
+}
+
+pub trait DiskFile: Send + Sync {
+    /// Fewer than `bytes` only where the file ends.
+    fn read_at(&self, offset: u64, bytes: usize) -> io::Result<Vec<u8>>;
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+}
+
+/// The kernel's file systems.
+pub(super) struct System;
+
+impl Disk for System {
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn DiskFile>> {
+        let file = OpenOptions::new()
+            .read(true)
+            .write(access != Access::Read)
+            .create(access == Access::Create)
+            .truncate(access == Access::Create)
+            .custom_flags(access.flags())
+            .mode(FILE_MODE)
+            .open(path)?;
+        Ok(Arc::new(file))
+    }
+
+    fn try_lock(&self, path: &Path) -> io::Result<Option<Box<dyn Send + Sync>>> {
+        let file = OpenOptions::new().write(true).create(true).mode(FILE_MODE).open(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Box::new(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    fn create_directory(&self, path: &Path) -> io::Result<()> {
+        let path = std::path::absolute(path)?;
+        let missing = path.ancestors().take_while(|ancestor| !ancestor.exists()).count();
+        DirBuilder::new().recursive(true).mode(DIRECTORY_MODE).create(&path)?;
+        path.ancestors().skip(1).take(missing).try_for_each(|parent| self.sync_directory(parent))
+    }
+
+    fn sync_directory(&self, path: &Path) -> io::Result<()> {
+        fs::File::open(path)?.sync_all()
+    }
+
+    fn list(&self, path: &Path) -> io::Result<Vec<(String, u64)>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(path)? {
+            let entry = entry?;
+            match entry.metadata() {
+                Ok(metadata) => {
+                    files.push((entry.file_name().to_string_lossy().into_owned(), metadata.len()));
+                }
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(files)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn free_bytes(&self, path: &Path) -> io::Result<u64> {
+        let figures = rustix::fs::statvfs(path)?;
+        Ok(figures.f_bavail.saturating_mul(figures.f_frsize))
+    }
+}
+
+impl DiskFile for fs::File {
+    fn read_at(&self, offset: u64, bytes: usize) -> io::Result<Vec<u8>> {
+        let held = self.metadata()?.len().saturating_sub(offset);
+        let mut piece = vec![0; held.min(bytes as u64) as usize];
+        self.read_exact_at(&mut piece, offset)?;
+        Ok(piece)
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+}

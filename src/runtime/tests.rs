@@ -1,0 +1,79 @@
+//! io_uring and epoll must behave alike, so each test runs on both.
+
+use std::future::poll_fn;
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use super::fs::{self, Access, Buffer, File, Lock, SECTOR_BYTES};
+use super::*;
+
+fn on_both(test: impl AsyncFn()) {
+    block_on(test());
+    let cpus = rustix::thread::sched_getaffinity(None).unwrap();
+    epoll::Executor::new(Duration::from_millis(1), cpus).unwrap().run(test());
+}
+
+#[test]
+fn a_file_reads_back_from_any_offset() {
+    on_both(async || {
+        let directory = tempfile::tempdir().unwrap();
+        let file = File::open(&directory.path().join("file"), Access::Create).await.unwrap();
+        let mut buffer = Buffer::new(3 * SECTOR_BYTES);
+        buffer[..5].copy_from_slice(b"hello");
+        buffer.pad_from(5);
+        file.write_at(SECTOR_BYTES as u64, buffer).await.unwrap();
+        file.sync().await.unwrap();
+
+        let mut bytes = Vec::new();
+        file.read_at(SECTOR_BYTES as u64 + 1, 1 << 30, &mut bytes).await.unwrap();
+        assert_eq!((&bytes[..5], bytes.len()), (&b"ello\0"[..], SECTOR_BYTES - 1));
+        file.close().await.unwrap();
+    });
+}
+
+#[test]
+fn a_directory_is_listed_and_moves_whole() {
+    on_both(async || {
+        let directory = tempfile::tempdir().unwrap();
+        let path = |name| directory.path().join(name);
+        fs::create_directory(&path("old/inner")).await.unwrap();
+        let lock = Lock::try_acquire(&path("old/inner/lock")).await.unwrap();
+        assert!(lock.is_some());
+        fs::rename(&path("old"), &path("new")).await.unwrap();
+
+        assert_eq!(fs::list(&path("new")).await.unwrap()[0].0, "inner");
+        assert_eq!(fs::list(&path("old")).await.unwrap_err().kind(), ErrorKind::NotFound);
+        assert!(Lock::try_acquire(&path("new/inner/lock")).await.unwrap().is_none());
+        assert!(fs::free_bytes(&path("new")).await.unwrap() > 0);
+    });
+}
+
+#[test]
+fn a_stream_carries_bytes_and_then_its_end() {
+    on_both(async || {
+        let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let listener = Listener::new(BoundSocket::bind(free, 1).unwrap().remove(0));
+        spawn(async move {
+            let mut stream = Stream::connect(&free.to_string()).await.unwrap();
+            sleep(Duration::from_millis(2)).await;
+            poll_fn(|cx| stream.poll_write(cx, b"hello")).await.unwrap();
+            poll_fn(|cx| stream.poll_close(cx)).await.unwrap();
+        });
+        let (mut stream, _) = listener.accept().await.unwrap();
+        let mut bytes = [0; 8];
+        assert_eq!(poll_fn(|cx| stream.poll_read(cx, &mut bytes)).await.unwrap(), 5);
+        assert_eq!(poll_fn(|cx| stream.poll_read(cx, &mut bytes)).await.unwrap(), 0);
+    });
+}
+
+#[test]
+fn a_busy_task_lets_timers_fire() {
+    on_both(async || {
+        let busy = async {
+            loop {
+                yield_if_needed().await;
+            }
+        };
+        assert_eq!(timeout(Duration::from_millis(5), busy).await, Err::<(), _>(Elapsed));
+    });
+}
