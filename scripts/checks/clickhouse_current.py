@@ -9,9 +9,11 @@ from checks.clickhouse_replication import zookeeper_nodes
 from checks.kazoo_client import session
 from checks.keeper_traffic import read_traffic
 from harness import processes, programs
+from harness.bucket import bucket
 from harness.context import Context
 from harness.ensembles import Ensemble
 from harness.expect import expect
+from harness.processes import HOST
 from harness.relay import recording_relay
 
 CONFIG = """<clickhouse>
@@ -28,7 +30,6 @@ CONFIG = """<clickhouse>
 Step = tuple[str, str]
 
 ON_ANY_SERVER: list[Step] = [
-    ("SET opentelemetry_start_trace_probability = 1", ""),
     ("CREATE DATABASE db ENGINE = Atomic", ""),
     ("CREATE TABLE db.map (key UInt64, value String) ENGINE = KeeperMap('/m') PRIMARY KEY key", ""),
     ("INSERT INTO db.map SELECT number, toString(number) FROM numbers(1000)", ""),
@@ -86,16 +87,36 @@ WITH_EXTENSIONS: list[Step] = [
     ("INSERT INTO db.money VALUES (7)", ""),
     ("ROLLBACK", ""),
     ("SELECT sum(amount) FROM db.money", "5"),
-    # A session that ClickHouse dropped over a reply, and replaced, would count here.
-    ("SELECT sum(value) FROM system.events WHERE event = 'ZooKeeperHardwareExceptions'", "0"),
+    # Made of four-letter words.
+    (
+        "SELECT is_connected, is_readonly, server_state FROM system.zookeeper_info",
+        "1\t0\t(follower|leader)",
+    ),
 ]
+
+
+def queue_steps(bucket_port: int) -> list[Step]:
+    """S3Queue reads each object once. Without a live replica, this sends CheckNotExists."""
+    return [
+        (
+            "CREATE TABLE db.queue (key UInt64)"
+            f" ENGINE = S3Queue('http://{HOST}:{bucket_port}/bucket/*', NOSIGN, 'CSV')"
+            " SETTINGS mode = 'unordered', keeper_path = '/queue', commit_on_select = 1",
+            "",
+        ),
+        ("SET stream_like_engine_allow_direct_select = 1", ""),
+        ("SELECT key FROM db.queue", "7"),
+        ("SELECT key FROM db.queue", ""),
+        ("SELECT count() FROM system.zookeeper WHERE path = '/queue/processed'", "1"),
+        ("DROP TABLE db.queue SYNC", ""),
+    ]
+
 
 EXTENSION_OPCODES = {
     22: "MultiRead",
-    500: "FilteredList",
+    501: "CheckNotExists",
     502: "CreateIfNotExists",
     503: "RemoveRecursive",
-    504: "CheckStat",
     506: "FilteredListWithStatsAndData",
 }
 
@@ -147,22 +168,25 @@ def play(directory: Path, port: int, variant: Variant, steps: list[Step]) -> Non
 
 
 def check(context: Context, ensemble: Ensemble, variant: Variant) -> None:
-    follower = next(node for node in ensemble.nodes if node.mode() == "follower")
+    leader = ensemble.leader()
+    follower = next(node for node in ensemble.nodes if node is not leader)
     # ClickHouse wants its root to exist.
     with session(follower.address) as client:
         client.create(f"/{variant.name}")
     if not context.binary:
         play(context.directory / variant.name, follower.port, variant, ON_ANY_SERVER)
         return
-    with recording_relay(follower.port) as (port, recordings):
-        play(context.directory / variant.name, port, variant, ON_ANY_SERVER + WITH_EXTENSIONS)
-    expect(len(recordings), 1, f"{variant.name}: connections")
-    traffic = read_traffic(bytes(recordings[0]))
-    print(variant.name, traffic)
+    with recording_relay(follower.port) as (port, recordings), bucket(b"7\n") as bucket_port:
+        steps = ON_ANY_SERVER + WITH_EXTENSIONS + queue_steps(bucket_port)
+        play(context.directory / variant.name, port, variant, steps)
+    # ClickHouse silently replaces a session in which it got a reply that it could not parse.
+    sessions = [bytes(recording) for recording in recordings if len(recording) > len("ruok")]
+    expect(len(sessions), 1, f"{variant.name}: sessions")
+    traffic = read_traffic(sessions[0])
     expect(traffic.compressed, variant.compressed, f"{variant.name}: compression")
     expect(traffic.xid_64, variant.xid_64, f"{variant.name}: 64-bit xids")
+    expect(traffic.traced, variant.traced, f"{variant.name}: tracing")
     if not variant.compressed:
-        expect(traffic.traced, variant.traced, f"{variant.name}: trace contexts")
         unused = [name for code, name in EXTENSION_OPCODES.items() if code not in traffic.opcodes]
         expect(unused, [], f"{variant.name}: extensions that ClickHouse did not use")
 

@@ -1,7 +1,7 @@
 """Two ClickHouse 18.16 servers replicate a table, and go on when the ensemble's leader dies."""
 
 import http.client
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from harness import programs
@@ -112,11 +112,15 @@ def replicate(replicas: list[Replica]) -> None:
 def insert_while_the_leader_dies(replicas: list[Replica], ensemble: Ensemble) -> None:
     leader = ensemble.leader()
     with ThreadPoolExecutor(len(replicas)) as pool:
-        inserts = [
-            pool.submit(replicas[block % 2].retry, insert(block)) for block in range(1, BLOCKS)
-        ]
+
+        def submit(blocks: range) -> list[Future[None]]:
+            return [pool.submit(replicas[block % 2].retry, insert(block)) for block in blocks]
+
+        # Some inserts are under way when the leader dies, and some start only afterwards.
+        inserts = submit(range(1, BLOCKS - 10))
         inserts[BLOCKS // 2].result()
         leader.kill()
+        inserts += submit(range(BLOCKS - 10, BLOCKS))
         for pending in inserts:
             pending.result()
     agree(replicas, dict.fromkeys(range(BLOCKS * BLOCK_ROWS), 1))

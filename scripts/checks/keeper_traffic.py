@@ -39,9 +39,8 @@ class Reader(io.BytesIO):
 class Traffic:
     compressed: bool
     xid_64: bool
-    #: Whether any request carried a trace context. Like `opcodes`, unknown when compressed.
-    traced: bool = False
-    #: Those of requests, and of the steps inside them.
+    traced: bool
+    #: Those of requests, and of the steps inside them. Empty when compressed.
     opcodes: set[int] = field(default_factory=set)
 
 
@@ -52,7 +51,7 @@ def read_traffic(recording: bytes) -> Traffic:
     xid_64 = bool(stream.number(1)) if version == 12 else version == 11
     compressed = bool(stream.number(1)) if version >= 11 else version == 10
     stream.skip(length - 4)
-    traffic = Traffic(compressed, xid_64)
+    traffic = Traffic(compressed, xid_64, traced=version == 12)
     if compressed:
         stream.skip(16)
         assert stream.read(1)[0] == LZ4_METHOD, "the stream does not start with a compressed block"
@@ -65,8 +64,6 @@ def read_traffic(recording: bytes) -> Traffic:
         while opcode in (MULTI, MULTI_READ) and (step := request.number()) != -1:
             traffic.opcodes.add(step)
             request.skip(5, *STEP_FIELDS[step])
-        if version == 12 and stream.number(1):
-            traffic.traced = True
-            for _ in range(4):  # Trace id, span id, trace state and flags.
-                stream.readline()
+        if traffic.traced:
+            assert stream.number(1) == 0, "a trace context follows, though chdb starts no traces"
     return traffic

@@ -7,7 +7,19 @@ import socketserver
 import threading
 from collections.abc import Iterator
 
-from harness.processes import HOST, free_port
+from harness.processes import HOST
+
+
+@contextlib.contextmanager
+def serving(handler: type[socketserver.BaseRequestHandler]) -> Iterator[int]:
+    """Serves on threads of this process, and yields the port."""
+    with socketserver.ThreadingTCPServer((HOST, 0), handler) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
 
 
 @contextlib.contextmanager
@@ -34,11 +46,5 @@ def recording_relay(target_port: int) -> Iterator[tuple[int, list[bytearray]]]:
                             recording += data
                         (server if source is client else client).sendall(data)
 
-    port = free_port()
-    with socketserver.ThreadingTCPServer((HOST, port), Handler) as relay:
-        relay.daemon_threads = True
-        threading.Thread(target=relay.serve_forever, args=(0.05,)).start()
-        try:
-            yield port, recordings
-        finally:
-            relay.shutdown()
+    with serving(Handler) as port:
+        yield port, recordings
