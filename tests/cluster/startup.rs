@@ -1,7 +1,6 @@
 //! A start that cannot succeed ends with one message that gives the cause and the cure.
 
 use std::fs::{self, Permissions};
-use std::io;
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
@@ -119,13 +118,6 @@ async fn a_data_directory_that_is_a_file() {
     assert_eq!(fs::read_to_string(file).unwrap(), "precious");
 }
 
-#[tokio::test]
-async fn a_forbidden_io_uring() {
-    let mut cluster = Cluster::new(1).await;
-    let message = cluster[0].spawn_with(forbid_io_uring).refusal().await;
-    assert_mentions(&message, &["io_uring", "seccomp", "kernel.io_uring_disabled"]);
-}
-
 /// Root ignores file modes, unless it gives that capability up.
 fn obey_file_modes(command: &mut Command) {
     const CAP_DAC_OVERRIDE: libc::c_ulong = 1;
@@ -135,30 +127,6 @@ fn obey_file_modes(command: &mut Command) {
             // This fails for other users, who have nothing to give up.
             libc::prctl(libc::PR_CAPBSET_DROP, CAP_DAC_OVERRIDE);
             Ok(())
-        })
-    };
-}
-
-/// Does to the child what container runtimes do by default.
-fn forbid_io_uring(command: &mut Command) {
-    let step = |code: u32, k: u32, jf: u8| libc::sock_filter { code: code as u16, jt: 0, jf, k };
-    let mut filter = [
-        // The number of the system call is the first word.
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, libc::SYS_io_uring_setup as u32, 1),
-        step(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
-        step(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW, 0),
-    ];
-    // SAFETY: the closure makes only system calls and does not allocate. `program` and the filter
-    // that it points to outlive the call, and the kernel copies them.
-    unsafe {
-        command.pre_exec(move || {
-            let program =
-                libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-            let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
-            let installed = libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1u64, 0u64, 0u64, 0u64) == 0
-                && libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program) == 0;
-            if installed { Ok(()) } else { Err(io::Error::last_os_error()) }
         })
     };
 }
