@@ -9,6 +9,8 @@ mod frame;
 mod log;
 mod scanner;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 pub use directory::DataDir;
 pub use error::Error;
