@@ -102,6 +102,24 @@ impl Children {
         iter
     }
 
+    /// Those whose names are greater than `name`.
+    pub(super) fn after(&self, name: &[u8]) -> Iter<'_> {
+        let (mut page, mut branches) = (&self.root, SmallVec::new());
+        loop {
+            match page {
+                Page::Leaf(nodes) => {
+                    let first = nodes.partition_point(|node| node.name() <= name);
+                    return Iter { leaf: nodes[first..].iter(), branches };
+                }
+                Page::Branch(branch) => {
+                    let at = branch.route(name);
+                    branches.push(branch.pages[at + 1..].iter());
+                    page = &branch.pages[at];
+                }
+            }
+        }
+    }
+
     /// Visits the nodes in the pages that no other version holds.
     pub(super) fn for_each_unshared(&mut self, visit: &mut impl FnMut(&mut Node)) {
         self.root.for_each_unshared(visit);

@@ -8,6 +8,7 @@
 //! [`ServerFacts`] that the shard passes in its [`Caller`].
 
 mod acl;
+mod browse;
 mod changes;
 mod children;
 mod command;
@@ -20,11 +21,13 @@ mod read;
 mod sessions;
 mod snapshot;
 mod store;
+mod succession;
 mod transaction;
 mod tree;
 mod write;
 
 pub use acl::AclList;
+pub use browse::{Measure, NodeView, Subtree};
 pub use changes::{Change, Changes};
 pub use command::{Command, PasswordHash, hash_password};
 pub use identities::{Identities, TooManyIdentities, digest_id};
@@ -33,6 +36,7 @@ pub use quota::{QuotaBreach, QuotaUnit};
 pub use read::{Caller, WatchKind};
 pub use sessions::Session;
 pub use snapshot::{LoadError, Loader};
+pub use succession::era;
 
 use crate::wire::{Dialect, ErrorCode, Request, Stat, Write};
 use identities::Presented;

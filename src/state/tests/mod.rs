@@ -4,6 +4,7 @@
 //! described in [`world`] and [`requests`]. `UPDATE_TRANSCRIPTS=1 cargo test transcripts` rewrites
 //! the output; review the diff.
 
+mod browsing;
 mod properties;
 mod replies;
 mod requests;
