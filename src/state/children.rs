@@ -2,6 +2,8 @@
 //!
 //! Recursion here follows the height of the B+ tree, never the depth of a path.
 
+mod seek;
+
 use std::{mem, slice};
 
 use smallvec::SmallVec;
@@ -100,24 +102,6 @@ impl Children {
         let mut iter = Iter::default();
         iter.enter(&self.root);
         iter
-    }
-
-    /// Those whose names are greater than `name`.
-    pub(super) fn after(&self, name: &[u8]) -> Iter<'_> {
-        let (mut page, mut branches) = (&self.root, SmallVec::new());
-        loop {
-            match page {
-                Page::Leaf(nodes) => {
-                    let first = nodes.partition_point(|node| node.name() <= name);
-                    return Iter { leaf: nodes[first..].iter(), branches };
-                }
-                Page::Branch(branch) => {
-                    let at = branch.route(name);
-                    branches.push(branch.pages[at + 1..].iter());
-                    page = &branch.pages[at];
-                }
-            }
-        }
     }
 
     /// Visits the nodes in the pages that no other version holds.
