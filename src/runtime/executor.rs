@@ -10,12 +10,13 @@ use rustix::io_uring::{io_uring_params, io_uring_setup};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tokio::sync::oneshot;
 
+use super::turns::{self, Sliced};
 use super::{backend, epoll};
 
 #[derive(Debug, Clone)]
 pub struct ExecutorOptions {
     pub cpu: usize,
-    /// How long tasks may run before the executor looks for IO and messages again.
+    /// How long a task may run before the executor looks for IO and messages again.
     pub time_slice: Duration,
     /// How long to poll for work before sleeping. Like the rest below, it only concerns io_uring.
     pub spin: Duration,
@@ -44,7 +45,8 @@ impl Executor {
     ) -> io::Result<Self> {
         static NOTICE: Once = Once::new();
         let all_cpus = sched_getaffinity(None)?;
-        let obstacle = match start_ring(ring.preempt_timer(time_slice)) {
+        turns::TIME_SLICE.set(time_slice);
+        let obstacle = match start_ring(ring.preempt_timer(turns::NO_PREEMPTION)) {
             Ok(executor) => return Ok(Self::Ring(executor)),
             Err(obstacle) => obstacle,
         };
@@ -60,7 +62,7 @@ impl Executor {
 
     fn run<T>(self, future: impl Future<Output = T>) -> T {
         match self {
-            Self::Ring(executor) => executor.run(future),
+            Self::Ring(executor) => executor.run(Sliced { task: future }),
             Self::Epoll(executor) => executor.run(future),
         }
     }
@@ -127,7 +129,7 @@ pub fn spawn(task: impl Future<Output = ()> + 'static) {
         return backend.spawn(Box::pin(task));
     }
     // Unlike `spawn_local`, this never polls the task inside its caller.
-    glommio::spawn_local_into(task, glommio::executor().current_task_queue())
+    glommio::spawn_local_into(Sliced { task }, glommio::executor().current_task_queue())
         .expect("the current task queue exists")
         .detach();
 }
@@ -144,17 +146,15 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 
 /// Lets other tasks run if this one has used up the time slice.
 pub async fn yield_if_needed() {
-    match backend::current() {
-        None => glommio::yield_if_needed().await,
-        Some(backend) if backend.slice_is_over() => backend.yield_now().await,
-        Some(_) => {}
+    if backend::current().map_or_else(turns::slice_is_over, |backend| backend.slice_is_over()) {
+        yield_now().await;
     }
 }
 
 /// Lets every task that is ready run first.
 pub async fn yield_now() {
     match backend::current() {
-        None => glommio::executor().yield_task_queue_now().await,
+        None => turns::give_way().await,
         Some(backend) => backend.yield_now().await,
     }
 }

@@ -12,6 +12,7 @@ mod net;
 #[cfg(test)]
 mod tests;
 mod time;
+mod turns;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};

@@ -6,14 +6,11 @@ mod model;
 mod recovery;
 mod snapshot;
 
-use std::future::poll_fn;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::task::Poll;
 use std::time::Duration;
-use std::{fs, thread};
+use std::fs;
 
 use bytes::Bytes;
 use rand::rngs::SmallRng;
@@ -28,17 +25,7 @@ const SMALL: LogOptions = LogOptions { segment_bytes: 32 << 10, compress: false 
 
 fn block_on<T>(test: impl Future<Output = T>) -> T {
     runtime::block_on(async {
-        // glommio can park with tasks ready to run. Only another thread is sure to rouse it.
-        let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-        let (stop, stopped) = mpsc::channel::<()>();
-        let rouser = thread::spawn(move || {
-            while stopped.recv_timeout(Duration::from_millis(2)) == Err(RecvTimeoutError::Timeout) {
-                waker.wake_by_ref();
-            }
-        });
         let outcome = test.await;
-        drop(stop);
-        rouser.join().unwrap();
         // Files that were dropped are closed on the ring's next turn.
         runtime::yield_now().await;
         outcome
