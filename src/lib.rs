@@ -10,4 +10,5 @@ pub mod runtime;
 pub mod shard;
 pub mod state;
 pub mod storage;
+pub mod topology;
 pub mod wire;

@@ -39,6 +39,11 @@ pub const REPORT_INTERVAL_MS: u64 = 100;
 /// What the leader adds to a session's timeout, so that a healthy client never waits for a lease.
 pub const EXPIRY_GRACE_MS: u64 = 400;
 
+/// Voters and watchers in one cluster.
+pub const MEMBERS_MAX: usize = 64;
+
+pub const ZONE_BYTES_MAX: usize = 255;
+
 const _: () = assert!(EXPIRY_GRACE_MS >= 2 * REPORT_INTERVAL_MS);
 const _: () =
     assert!(ENTRY_BYTES_MAX > REQUEST_BYTES_MAX + BATCH_BYTES_TARGET * 2 + IDENTITIES_BYTES_MAX);

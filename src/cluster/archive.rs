@@ -6,10 +6,14 @@ use std::rc::Rc;
 use openraft::RaftSnapshotBuilder;
 use tokio::sync::Mutex;
 
+use super::Error;
 use super::image::{Image, ImageLoader, Snapshot};
 use super::raft::Types;
 use crate::runtime;
 use crate::storage::{self, Position, Snapshots};
+
+/// The place of an imported or restored state that no cluster has begun with yet.
+pub const SEED_INDEX: u64 = 0;
 
 #[derive(Clone)]
 pub struct Archive {
@@ -25,7 +29,7 @@ impl Archive {
 
     pub async fn save(&self, image: Image) -> Result<(), storage::Error> {
         let _turn = self.writing.lock().await;
-        let Some(index) = image.applied.map(|applied| applied.index) else { return Ok(()) };
+        let index = image.applied.map_or(SEED_INDEX, |applied| applied.index);
         if self.snapshots.list().iter().any(|saved| saved.index >= index) {
             return Ok(());
         }
@@ -41,52 +45,45 @@ impl Archive {
     }
 
     /// The newest sound image that the log continues. `purged` is where the log begins.
-    pub async fn restore(&self, purged: Option<Position>) -> io::Result<Image> {
-        let needed = purged.map_or(0, |purged| purged.index);
+    pub async fn restore(&self, purged: Option<Position>) -> Result<Image, Error> {
+        let (saved, needed) = (self.snapshots.list(), purged.map_or(0, |purged| purged.index));
+        let is_seeded = saved.iter().any(|saved| saved.index == SEED_INDEX);
+        let mut restored = (purged.is_none() && !is_seeded).then(Image::default);
         let mut damage = Vec::new();
-        let mut restored = purged.is_none().then(Image::default);
-        for saved in self.snapshots.list().iter().filter(|saved| saved.index >= needed) {
+        for saved in saved.iter().filter(|saved| saved.index >= needed) {
             match self.load(saved.index).await {
                 Ok(image) => {
                     restored = Some(image);
                     break;
                 }
-                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                    damage.push((saved.index, error));
-                }
+                Err(error) if error.is_damage() => damage.push((saved.index, error)),
                 Err(error) => return Err(error),
             }
         }
         let Some(image) = restored else {
-            let causes: String = damage.iter().map(|(_, error)| format!(" ({error})")).collect();
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidData,
-                format!(
-                    "entries 0 to {needed} were trimmed from the log, and no sound snapshot holds \
-                     them{causes}. Put the snapshot back, or empty the data directory so that the \
-                     node refills from its peers"
-                ),
-            ));
+            let missing = format!(
+                "entries 0 to {needed} were trimmed from the log, and no snapshot holds them"
+            );
+            return Err(damage
+                .into_iter()
+                .next()
+                .map_or(Error::Incomplete(missing), |(_, error)| error));
         };
         for (index, error) in damage {
-            tracing::warn!("{error}; using older data and the log instead");
-            self.snapshots.set_aside(index).await.map_err(io::Error::other)?;
+            tracing::warn!("using older data and the log instead of a snapshot: {error}");
+            self.snapshots.set_aside(index).await?;
         }
         Ok(image)
     }
 
-    async fn load(&self, index: u64) -> io::Result<Image> {
-        let classify = |error: storage::Error| {
-            let kind =
-                if error.is_damage() { io::ErrorKind::InvalidData } else { io::ErrorKind::Other };
-            io::Error::new(kind, error)
-        };
-        let mut reader = self.snapshots.read(index).await.map_err(classify)?;
+    async fn load(&self, index: u64) -> Result<Image, Error> {
+        let unreadable = |cause| Error::Unreadable { path: self.snapshots.path(index), cause };
+        let mut reader = self.snapshots.read(index).await?;
         let mut loader = ImageLoader::default();
-        while let Some(block) = reader.next_block().await.map_err(classify)? {
-            loader.push(&block)?;
+        while let Some(block) = reader.next_block().await? {
+            loader.push(&block).map_err(unreadable)?;
         }
-        loader.finish()
+        loader.finish().map_err(unreadable)
     }
 }
 

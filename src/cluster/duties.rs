@@ -6,10 +6,11 @@ use std::time::Duration;
 use openraft::ReadPolicy;
 use openraft::impls::OneshotResponder;
 
+use super::Replica;
 use super::expiry::Timers;
+use super::govern::{joining, placement};
 use super::raft::entry::{Commands, Stamp};
 use super::raft::leader_of;
-use super::{Replica, joining};
 use crate::limits::BATCH_BYTES_TARGET;
 use crate::runtime;
 use crate::state::Command;
@@ -31,6 +32,8 @@ pub async fn run(replica: &Replica) -> Infallible {
             }) => {}
             never = sweep(replica, leader.term) => match never {},
             never = joining::promote(replica) => match never {},
+            never = joining::recall(replica) => match never {},
+            never = placement::run(replica) => match never {},
         }
         replica.machine.timers.take();
     }

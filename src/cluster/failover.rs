@@ -1,4 +1,4 @@
-//! Changing the leader without waiting for a timeout.
+//! Replacing a dead leader without waiting for a timeout.
 
 use std::io::ErrorKind;
 use std::time::Duration;
@@ -46,23 +46,5 @@ async fn campaign(replica: &Replica, dead: &Leader) -> Result<(), Fatal> {
         replica.raft.trigger().elect(true).await?;
         runtime::sleep(delay).await;
         delay *= 2;
-    }
-}
-
-/// Passes leadership, if this node has it, to the voter with the most log.
-pub async fn hand_over(replica: &Replica) {
-    let metrics = replica.metrics();
-    let membership = metrics.membership_config.membership();
-    let followers = metrics.replication.iter().flatten();
-    let voters = followers.filter(|(node, _)| **node != replica.node && membership.votes(node));
-    let heard = |node| metrics.heartbeat.as_ref().and_then(|heard| *heard.get(node)?);
-    let Some((&successor, _)) = voters.max_by_key(|(node, matched)| (**matched, heard(*node)))
-    else {
-        return;
-    };
-    if replica.raft.trigger().transfer_leader(successor).await.is_ok() {
-        let succeeded =
-            |leader: Option<&Leader>| leader.filter(|it| it.node != replica.node).map(drop);
-        runtime::timeout(replica.patience(), replica.leader.until(succeeded)).await.ok();
     }
 }

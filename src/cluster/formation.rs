@@ -1,42 +1,34 @@
 //! How a starting node founds a cluster, or finds the one that it belongs to.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::identity::{ClusterId, Identity};
+use super::govern::{Draft, joining};
+use super::identity::ClusterId;
+use super::peer::Hello;
 use super::peer::message::{Admission, Request};
-use super::raft::membership::{Member, Membership};
-use super::{Replica, joining};
-use crate::config::Config;
+use super::raft::membership::{Member, NodeId};
+use super::raft::{StoredMembership, Vote, log_id};
+use super::{Error, Replica};
+use crate::config::{self, Address, Config};
 use crate::runtime;
-use crate::storage::DataDir;
+use crate::storage::Position;
 
 const RETRY_DELAY: Duration = Duration::from_millis(50);
 /// Nodes start at about the same time, so a short wait is not worth a word.
 const QUIET_WAIT: Duration = Duration::from_secs(2);
 
-/// Returns once the cluster lists this node at its present addresses.
-pub async fn run(replica: &Replica, dir: &DataDir, mut identity: Identity) -> io::Result<()> {
+/// A listed node, and its greeting if it answered.
+type Sighting<'a> = (&'a config::Member, Option<Hello>);
+
+/// Returns once the cluster lists this node at its present addresses, or has no place for it.
+pub async fn run(replica: &Replica) -> Result<(), Error> {
     let started = runtime::now();
     loop {
-        let is_founder = identity.cluster.is_none()
-            && replica
-                .raft
-                .is_initialized()
-                .await
-                .map_err(|fatal| io::Error::other(fatal.to_string()))?;
-        let step = if is_founder { Ok(ClusterId::random()) } else { approach(replica).await };
-        match step {
-            Ok(cluster) if identity.cluster.is_none() => {
-                identity.cluster = Some(cluster);
-                identity.save(dir).await?;
-                replica.dialer.credentials.cluster.set(identity.cluster);
-                return Ok(());
-            }
-            Ok(_) => return Ok(()),
+        match approach(replica).await {
+            Ok(cluster) => return replica.adopt(cluster).await,
             Err(obstacle) if runtime::now() > started + QUIET_WAIT => {
                 replica.dialer.warn_once(obstacle);
                 runtime::sleep(4 * RETRY_DELAY).await;
@@ -46,79 +38,158 @@ pub async fn run(replica: &Replica, dir: &DataDir, mut identity: Identity) -> io
     }
 }
 
-fn own_member(config: &Config) -> Member {
+pub fn own_member(config: &Config) -> Member {
     let listed = config.own_member();
+    let reachable_at = |listed: Option<&Address>, listening: &Option<Address>| {
+        listed
+            .or(listening.as_ref().filter(|address| !address.is_wildcard()))
+            .map(Address::to_string)
+    };
     Member {
-        peer: listed.map(|own| &own.peer).or(config.listen.peer.as_ref()).map(ToString::to_string),
-        client: listed.and_then(|own| own.client.as_ref()).map(ToString::to_string),
+        peer: reachable_at(listed.map(|own| &own.peer), &config.listen.peer),
+        client: match listed {
+            Some(own) => own.client.as_ref().map(Address::to_string),
+            None => reachable_at(None, &config.listen.client),
+        },
         zone: listed.and_then(|own| own.zone.clone()),
         priority: listed.map_or(1, |own| own.priority),
         watcher: listed.is_some_and(|own| own.watcher),
+        ..Member::default()
     }
 }
 
 /// One attempt. An error says what the node is waiting for.
 async fn approach(replica: &Replica) -> Result<ClusterId, String> {
-    let (config, own) = (&replica.config, own_member(&replica.config));
-    let ours = replica.dialer.credentials.cluster.get();
-    if config.passive && ours.is_none() {
-        return Err("this node is passive, and waits to be added to a cluster".into());
-    }
-    if let Some(cluster) = ours
-        && let Admission::Granted = joining::admit(replica, replica.node, own.clone()).await
-    {
-        return Ok(cluster);
+    let (config, identity) = (&replica.config, replica.identity());
+    let present = replica.metrics().membership_config;
+    let members = present.membership().members();
+    match identity.cluster {
+        // It founded one, and stopped before it could note that.
+        None if !members.is_empty() => return Ok(ClusterId::random()),
+        None if config.passive => return Err("this node is passive, and waits to be added".into()),
+        None => {}
+        // An operator told the cluster this node's address.
+        Some(cluster) if config.members.is_empty() && !members.keys().eq([&replica.node]) => {
+            return Ok(cluster);
+        }
+        Some(cluster) => {
+            let admission = joining::admit(replica, replica.node, None, own_member(config)).await;
+            if matches!(admission, Admission::Granted) {
+                return Ok(cluster);
+            }
+        }
     }
 
-    let others: Vec<_> = config.members.iter().filter(|member| member.id != config.id).collect();
-    let greet = async |member: &&crate::config::Member| {
-        replica.dialer.connect(Some(member.id), &member.peer.to_string()).await.ok()
-    };
-    let greetings = join_all(others.iter().map(greet)).await;
-    let mut obstacle = ours.map(|_| "no leader can be reached".to_owned());
-    for (member, greeting) in others.iter().zip(&greetings) {
-        if let Some((_, hello)) = greeting
-            && let Some(cluster) = hello.cluster
-        {
-            match ask_to_join(replica, member.peer.to_string(), &own).await {
-                Ok(()) => return Ok(cluster),
-                Err(reason) => obstacle = Some(reason),
+    let others = config.members.iter().filter(|member| member.id != config.id);
+    let sightings: Vec<Sighting> = join_all(others.map(async |member| {
+        let greeted = replica.dialer.connect(Some(member.id), &member.peer.to_string()).await;
+        (member, greeted.ok().map(|(_, hello)| hello))
+    }))
+    .await;
+    let was_in_one = identity.cluster.is_some() || identity.has_peers;
+    let mut obstacle = was_in_one.then(|| "no leader can be reached".to_owned());
+    for (member, hello) in &sightings {
+        match hello {
+            Some(Hello { cluster: Some(cluster), .. }) => {
+                match ask_to_join(replica, member.peer.to_string()).await {
+                    Ok(()) => return Ok(*cluster),
+                    Err(reason) => obstacle = Some(reason),
+                }
             }
+            Some(hello) if hello.has_peers => {
+                obstacle.get_or_insert(format!("node {} has lost its data", member.id));
+            }
+            _ => {}
         }
     }
     if let Some(obstacle) = obstacle {
         return Err(format!("waiting to join the cluster: {obstacle}"));
     }
+    check_turn_to_found(replica, &sightings)?;
+    let voters = sightings.iter().filter(|(member, _)| !member.watcher);
+    found(replica, voters.map(|(member, _)| member.id).collect()).await
+}
 
+/// The founder is the lowest voter that holds an import, or else the lowest voter.
+fn check_turn_to_found(replica: &Replica, sightings: &[Sighting]) -> Result<(), String> {
     // A voter that we cannot reach may hold the data of a cluster that exists already.
-    let voters = others.iter().zip(&greetings).filter(|(member, _)| !member.watcher);
-    let silent: Vec<u32> =
-        voters.clone().filter(|(_, hello)| hello.is_none()).map(|(member, _)| member.id).collect();
+    let silent = sightings.iter().filter(|(member, hello)| !member.watcher && hello.is_none());
+    let silent: Vec<u32> = silent.map(|(member, _)| member.id).collect();
     if !silent.is_empty() {
         return Err(format!(
-            "waiting for nodes {silent:?}: a new cluster forms once all voters are up"
+            "waiting for nodes {silent:?}: a cluster forms once all voters are up"
         ));
     }
-    let awaited: BTreeSet<u32> = voters.map(|(member, _)| member.id).collect();
-    if let Some(founder) = awaited.first().filter(|&&first| own.watcher || first < config.id) {
-        return Err(format!("waiting for node {founder} to found the cluster"));
+    let own =
+        (replica.node.id, own_member(&replica.config).watcher, replica.dialer.credentials.seed);
+    let seen =
+        sightings.iter().filter_map(|(it, hello)| Some((it.id, it.watcher, hello.as_ref()?.seed)));
+    let nodes: Vec<_> = seen.chain([own]).collect();
+    let seeds: Vec<_> = nodes.iter().filter_map(|(id, _, seed)| Some((id, (*seed)?))).collect();
+    if let Some([(a, ours), (b, theirs)]) = seeds.windows(2).find(|pair| pair[0].1 != pair[1].1) {
+        return Err(format!(
+            "no cluster can form: node {a} imported zxid {:#x}, and node {b} another state, at \
+             {:#x}. Empty the data directory of the one that is wrong",
+            ours.zxid, theirs.zxid
+        ));
     }
-    let founded = replica.raft.initialize(Membership::founded_by(replica.node, own, awaited)).await;
-    founded.map_err(|error| format!("cannot found a cluster: {error}"))?;
+    let able =
+        nodes.iter().filter(|(_, watcher, seed)| !watcher && (seeds.is_empty() || seed.is_some()));
+    match able.map(|(id, ..)| *id).min() {
+        Some(founder) if founder == replica.node.id => Ok(()),
+        Some(founder) => Err(format!("waiting for node {founder} to found the cluster")),
+        None => {
+            Err("no cluster can form: only a watcher holds the import. Import on a voter".into())
+        }
+    }
+}
+
+async fn found(replica: &Replica, awaited: BTreeSet<u32>) -> Result<ClusterId, String> {
+    let failed = |error: &dyn std::fmt::Display| format!("cannot found a cluster: {error}");
+    // No invitation may be accepted meanwhile.
+    let _turn = replica.dir.lock().await;
+    if let Some(cluster) = replica.identity().cluster {
+        return Ok(cluster);
+    }
+    let origin = replica.dialer.credentials.seed;
+    let mut draft = Draft::default();
+    draft.roster.awaited = awaited.into_iter().chain([replica.node.id]).collect();
+    draft.roster.origin = origin;
+    draft.roster.preferred_zone.clone_from(&replica.config.cluster.preferred_zone);
+    draft.admit(replica.node, own_member(&replica.config));
+    draft.enfranchise(replica.node);
+    let membership = draft.finish(&[replica.node].into()).map_err(|error| failed(&error))?;
+
+    if origin.is_none() {
+        replica.raft.initialize(membership).await.map_err(|error| failed(&error))?;
+    } else {
+        // As a snapshot from an imagined first leader, the import leaves no log that a node
+        // without it could replay.
+        let mut image = replica.machine.image().clone();
+        image.applied = Some(log_id(Position { index: 1, term: 1 }));
+        image.membership = StoredMembership::new(image.applied, membership);
+        let vote = Vote::new_committed(1, NodeId::default());
+        let installed = replica.raft.install_full_snapshot(vote, image.into_snapshot()).await;
+        installed.and(replica.raft.trigger().elect(false).await).map_err(|error| failed(&error))?;
+    }
     tracing::info!("founded a new cluster");
     Ok(ClusterId::random())
 }
 
-async fn ask_to_join(replica: &Replica, mut address: String, own: &Member) -> Result<(), String> {
-    let patience = 3 * replica.patience();
+async fn ask_to_join(replica: &Replica, mut address: String) -> Result<(), String> {
+    let patience = 4 * replica.patience();
     for _ in 0..2 {
         let ask = async {
             let (mut channel, _) = replica.dialer.connect(None, &address).await?;
-            channel.send(&Request::Join(own.clone()), patience).await?;
+            channel.send(&Request::Join(own_member(&replica.config)), patience).await?;
             channel.receive(patience).await
         };
         match ask.await.map_err(|error| format!("the node at {address} did not answer: {error}"))? {
             Admission::Granted => return Ok(()),
+            Admission::Removed => {
+                replica.note_removal(true);
+                return Ok(());
+            }
             Admission::AskLeader(leader) => address = leader,
             Admission::NotNow(reason) => return Err(reason),
         }

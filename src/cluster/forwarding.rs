@@ -26,6 +26,8 @@ const COMMIT_TIME_PER_BYTE: Duration = Duration::from_nanos(100);
 
 pub async fn run(replica: &Replica, mut proposals: mpsc::Receiver<Proposal>) -> Infallible {
     loop {
+        // A node that does not serve has no client waiting, and may be no member.
+        replica.role.subscribe().wait_for(Option::is_some).await.ok();
         let leader = replica.leader.known().await;
         let forward = async {
             let Err(error) = forward(replica, &leader, &mut proposals).await;

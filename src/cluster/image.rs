@@ -7,7 +7,7 @@ use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf};
 use serde::{Deserialize, Serialize};
 
 use super::raft::entry::{BatchId, encode};
-use super::raft::membership::{Membership, NodeId};
+use super::raft::membership::{Membership, NodeId, Origin};
 use super::raft::{LogId, StoredMembership, Types, log_id, position};
 use crate::state::{Loader, State};
 use crate::storage::Position;
@@ -64,6 +64,12 @@ impl Default for Image {
 }
 
 impl Image {
+    /// `Some` for an imported or restored state that no cluster has begun with yet.
+    pub(super) fn seed(&self) -> Option<Origin> {
+        let origin = Origin { zxid: self.state.zxid(), digest: self.state.digest() };
+        (self.applied.is_none() && origin.digest != State::new().digest()).then_some(origin)
+    }
+
     pub fn into_snapshot(self) -> Snapshot {
         let (last_log_id, last_membership) = (self.applied, self.membership.clone());
         Snapshot { meta: SnapshotMetaOf::<Types> { last_log_id, last_membership }, snapshot: self }

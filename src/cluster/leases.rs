@@ -11,9 +11,11 @@ use openraft::ReadPolicy;
 use tokio::sync::mpsc;
 
 use super::Replica;
+use super::hub::VersionRequest;
 use super::leader::Leader;
 use super::peer::Peer;
 use super::peer::message::{Renewal, Request};
+use super::raft::membership::NodeId;
 use crate::runtime;
 use crate::shard::link::{Report, Role, ToShard};
 use crate::state::SessionId;
@@ -23,7 +25,7 @@ const PROBE_INTERVAL: Duration = Duration::from_millis(250);
 const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 /// The leader's side. `None` if this node cannot prove that it leads a formed cluster.
-pub async fn grant(replica: &Replica, sessions: &[SessionId]) -> Option<Renewal> {
+pub async fn grant(replica: &Replica, caller: NodeId, sessions: &[SessionId]) -> Option<Renewal> {
     // A lease needs a quorum's answer to something sent after the report. Any later leader is
     // then elected later still, and gives every session a full timeout. A probe promises nothing.
     let proof = if sessions.is_empty() { ReadPolicy::LeaseRead } else { ReadPolicy::ReadIndex };
@@ -44,7 +46,8 @@ pub async fn grant(replica: &Replica, sessions: &[SessionId]) -> Option<Renewal>
         }
         runtime::yield_if_needed().await;
     }
-    Some(Renewal { refused, committed_index: confirmed.index() })
+    let removed = !replica.metrics().membership_config.membership().members().contains_key(&caller);
+    Some(Renewal { refused, committed_index: confirmed.index(), removed })
 }
 
 pub async fn run(replica: &Replica, mut reports: mpsc::Receiver<Report>) -> Infallible {
@@ -62,7 +65,7 @@ pub async fn run(replica: &Replica, mut reports: mpsc::Receiver<Report>) -> Infa
             let renewed = ToShard::Renewed { refused: renewal.refused.clone() };
             replica.machine.tell(shard, renewed).await;
         }
-        if reporter.confirm(&leader, &renewal).await {
+        if reporter.confirm(&leader, &renewal).await || renewal.removed {
             tokio::select! {
                 biased;
                 Some(report) = reports.recv() => waiting.push(report),
@@ -73,6 +76,24 @@ pub async fn run(replica: &Replica, mut reports: mpsc::Receiver<Report>) -> Infa
             runtime::sleep(RETRY_DELAY).await;
         }
     }
+}
+
+pub async fn lend_versions(replica: &Replica, mut requests: mpsc::Receiver<VersionRequest>) {
+    let mut reporter = Reporter { replica, link: None, confirmed_at: runtime::now() };
+    while let Some(VersionRequest { barrier, reply }) = requests.recv().await {
+        // No session has id 0, but a report of one makes the leader ask its quorum.
+        let catch_up = async {
+            let (_, renewal) = reporter.renew(vec![0]).await?;
+            has_applied(replica, renewal.committed_index, replica.patience()).await.then_some(())
+        };
+        if !barrier || catch_up.await.is_some() {
+            reply.send(replica.machine.image().clone()).ok();
+        }
+    }
+}
+
+async fn has_applied(replica: &Replica, index: u64, patience: Duration) -> bool {
+    replica.raft.wait(Some(patience)).applied_index_at_least(Some(index), "").await.is_ok()
 }
 
 struct Reporter<'a> {
@@ -87,7 +108,7 @@ impl Reporter<'_> {
         let leader = runtime::timeout(PROBE_INTERVAL, replica.leader.known()).await.ok()?;
         let ask = async {
             if leader.node == replica.node {
-                return grant(replica, &sessions).await;
+                return grant(replica, replica.node, &sessions).await;
             }
             self.link.take_if(|(linked, _)| *linked != leader);
             let dial = || (leader.clone(), replica.dialer.peer(leader.node, &leader.member));
@@ -105,22 +126,24 @@ impl Reporter<'_> {
     async fn confirm(&mut self, leader: &Leader, renewal: &Renewal) -> bool {
         let replica = self.replica;
         self.confirmed_at = runtime::now();
-        if replica.role.get().is_none() {
-            let wait = replica.raft.wait(Some(PROBE_INTERVAL));
-            let index = Some(renewal.committed_index);
-            if wait.applied_index_at_least(index, "catching up").await.is_err() {
-                return false;
-            }
+        replica.note_removal(renewal.removed);
+        if !renewal.removed
+            && replica.role.borrow().is_none()
+            && !has_applied(replica, renewal.committed_index, PROBE_INTERVAL).await
+        {
+            return false;
         }
-        let role = role_under(replica, leader);
+        let role = role_under(replica, leader).filter(|_| !renewal.removed);
         self.announce(role).await;
         role.is_some()
     }
 
     /// Clients stay through an election, and are sent elsewhere when it takes too long.
     async fn doubt(&self) {
-        match self.replica.role.get() {
+        let role = *self.replica.role.borrow();
+        match role {
             Some(_) if runtime::now() > self.confirmed_at + 2 * self.replica.patience() => {
+                tracing::warn!("no leader with a quorum answers, so this node stops serving");
                 self.announce(None).await;
             }
             Some(Role::Leader) => self.announce(Some(Role::Follower)).await,
@@ -129,12 +152,11 @@ impl Reporter<'_> {
     }
 
     async fn announce(&self, role: Option<Role>) {
-        if self.replica.role.replace(role) == role {
+        if self.replica.role.send_replace(role) == role {
             return;
         }
-        match role {
-            Some(role) => tracing::info!(?role, "serving"),
-            None => tracing::warn!("no leader with a quorum answers, so this node stops serving"),
+        if let Some(role) = role {
+            tracing::info!(?role, "serving");
         }
         self.replica.refresh_status();
         self.replica.machine.tell_all(|| ToShard::Serving(role)).await;

@@ -1,6 +1,6 @@
 //! Applies committed entries, and tells the shards what came of them.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -11,7 +11,8 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::SnapshotMetaOf;
 use tokio::sync::mpsc;
 
-use super::archive::{Archive, Builder};
+use super::archive::{Archive, Builder, SEED_INDEX};
+use super::audit::Digests;
 use super::expiry::Timers;
 use super::image::{Image, Snapshot};
 use super::outbox::{Outbox, Route};
@@ -31,6 +32,9 @@ pub struct Machine {
     image: Rc<RefCell<Image>>,
     /// `Some` while this node leads.
     pub timers: Rc<RefCell<Option<Timers>>>,
+    pub digests: Rc<RefCell<Digests>>,
+    /// Why an entry could not be applied. Unlike a failed disk, a restart would not cure that.
+    pub defect: Rc<Cell<Option<String>>>,
     pub outbox: Rc<Outbox>,
     pub archive: Archive,
     pub shards: Rc<[mpsc::Sender<ToShard>]>,
@@ -57,7 +61,8 @@ impl Machine {
         shards: Vec<mpsc::Sender<ToShard>>,
     ) -> Self {
         let (image, outbox) = (Rc::new(RefCell::new(image)), Rc::new(outbox));
-        Self { image, timers: Rc::default(), outbox, archive, shards: shards.into() }
+        let (timers, digests, defect) = Default::default();
+        Self { image, timers, digests, defect, outbox, archive, shards: shards.into() }
     }
 
     pub fn image(&self) -> Ref<'_, Image> {
@@ -91,6 +96,7 @@ impl Machine {
             }
         }
         image.applied = Some(entry.log_id);
+        self.digests.borrow_mut().record(entry.log_id.index, image.state.digest());
         if let Some(timers) = &mut *self.timers.borrow_mut() {
             timers.observe(runtime::now(), round.changes.iter(first_change..round.changes.len()));
         }
@@ -172,7 +178,8 @@ impl RaftStateMachine<Types> for Machine {
             let mut round = self.new_round();
             let mut next = Some(first);
             while let Some((entry, responder)) = next.take().transpose()? {
-                self.apply_entry(entry, &mut round)?;
+                self.apply_entry(entry, &mut round)
+                    .inspect_err(|error| self.defect.set(Some(error.to_string())))?;
                 if let Some(responder) = responder {
                     responder.send(());
                 }
@@ -210,7 +217,7 @@ impl RaftStateMachine<Types> for Machine {
     /// A follower gets the present image, not the last one saved: it then needs the least log,
     /// and no damaged file can spread.
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
-        let has_saved = !self.archive.snapshots.list().is_empty();
+        let has_saved = self.archive.snapshots.list().iter().any(|saved| saved.index != SEED_INDEX);
         Ok(has_saved.then(|| self.image().clone().into_snapshot()))
     }
 }

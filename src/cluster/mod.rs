@@ -1,15 +1,18 @@
 //! The Raft core: orders every write in the cluster, applies it, and feeds the shards.
 
 mod archive;
+mod audit;
 mod compaction;
 mod duties;
+mod error;
 mod expiry;
 mod failover;
 mod formation;
 mod forwarding;
+mod govern;
+mod hub;
 mod identity;
 mod image;
-mod joining;
 mod leader;
 mod leases;
 mod machine;
@@ -18,143 +21,121 @@ mod peer;
 mod proposer;
 mod raft;
 mod replica;
+mod startup;
 
-use std::cell::Cell;
-use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::TryFutureExt;
-use tokio::sync::{mpsc, watch};
+use futures_util::future::try_join;
 
-use self::archive::Archive;
-use self::identity::Identity;
-use self::machine::Machine;
-use self::outbox::Outbox;
-use self::peer::{Credentials, Dialer, Network};
-use self::raft::{Fatal, LogStore, Raft};
+pub use self::error::Error;
+pub use self::hub::{Handle, Hub, Versions};
+pub use self::image::Image;
 use self::replica::Replica;
+pub use self::startup::seed;
 use crate::config::Config;
-use crate::runtime::{self, BoundSocket, Listener};
-use crate::shard::link::{Link, Proposal, RaftStatus, Report, ToShard};
-use crate::storage::{self, DataDir, Log, LogOptions, Snapshots};
+use crate::runtime::{self, BoundSocket, Listener, fs};
+use crate::shard::link::ToShard;
 
-const PROPOSALS_PER_SHARD: usize = 16;
-const INBOX_MESSAGES: usize = 64;
-const PATIENCE_MIN: Duration = Duration::from_secs(1);
+const DISK_RETRY_DELAY: Duration = Duration::from_secs(1);
+/// A node that ran out of space waits for this much, so that it does not fail again at once.
+const FREE_BYTES_MIN: u64 = 4 << 20;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Storage(#[from] storage::Error),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("the node stops, and recovers from its disk at the next start: {0}")]
-    Raft(String),
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Stopped,
+    /// The disk failed. Only what is on it can be trusted, so the process must start anew.
+    Restart,
 }
 
-impl From<Fatal> for Error {
-    fn from(fatal: Fatal) -> Self {
-        Self::Raft(fatal.to_string())
-    }
-}
-
-/// The Raft core's ends of its channels to the shards.
-pub struct Hub {
-    proposals: mpsc::Receiver<Proposal>,
-    reports: mpsc::Receiver<Report>,
-    shards: Vec<mpsc::Sender<ToShard>>,
-    status: watch::Sender<RaftStatus>,
-    snapshot_requests: mpsc::Receiver<()>,
-}
-
-impl Hub {
-    pub fn new(shard_count: usize) -> (Self, Vec<Link>) {
-        let (proposal_sender, proposals) = mpsc::channel(shard_count * PROPOSALS_PER_SHARD);
-        let (report_sender, reports) = mpsc::channel(shard_count);
-        let (snapshot_sender, snapshot_requests) = mpsc::channel(1);
-        let status = watch::Sender::default();
-        let link = |_| {
-            let (sender, inbox) = mpsc::channel(INBOX_MESSAGES);
-            let link = Link {
-                proposals: proposal_sender.clone(),
-                reports: report_sender.clone(),
-                inbox,
-                status: status.subscribe(),
-                snapshot_requests: snapshot_sender.clone(),
-            };
-            (sender, link)
-        };
-        let (shards, links) = (0..shard_count).map(link).unzip();
-        (Self { proposals, reports, shards, status, snapshot_requests }, links)
-    }
-}
-
-/// Runs this node's part of the cluster until `stop` is ready or something fails for good.
+/// Runs this node's part of the cluster until `stop` is ready or something fails.
 pub async fn run(
     config: Config,
     secret: Option<Vec<u8>>,
     peer_socket: Option<BoundSocket>,
     hub: Hub,
     stop: impl Future<Output = ()>,
-) -> Result<(), Error> {
-    let Hub { proposals, reports, shards, status, snapshot_requests } = hub;
-    let dir = DataDir::open(&config.data_dir, config.log_dir.as_deref()).await?;
-    let storage = &config.storage;
-    let options =
-        LogOptions { segment_bytes: storage.segment_mib << 20, compress: storage.compress };
-    let log = Log::open(&dir, options).await?;
-    let archive = Archive::new(Snapshots::open(&dir, storage.snapshots_kept).await?);
-    let has_snapshots = !archive.snapshots.list().is_empty();
-    let identity = Identity::assume(config.id, &dir, &log, has_snapshots).await?;
-    let Identity { node, epoch, cluster } = identity;
-
-    let image = archive.restore(log.purged()).await?;
-    let machine = Machine::new(image, Outbox::new(node, epoch), archive, shards);
-    machine.tell_all(|| ToShard::Reset(machine.image().state.clone())).await;
-
-    let credentials = Credentials {
-        node,
-        cluster: Cell::new(cluster),
-        secret: secret.unwrap_or_default(),
-        patience: PATIENCE_MIN.max(Duration::from_millis(3 * config.cluster.election_timeout_ms)),
+) -> Result<Exit, Error> {
+    let mut stop = std::pin::pin!(stop);
+    let failure = match startup::open(&config).await {
+        Ok(files) => {
+            let shards = hub.shards.clone();
+            let failure =
+                take_part(config.clone(), secret, peer_socket, hub, files, &mut stop).await?;
+            let Some(failure) = failure else { return Ok(Exit::Stopped) };
+            for shard in shards {
+                shard.send(ToShard::Serving(None)).await.ok();
+            }
+            failure
+        }
+        Err(Error::Storage(error)) if error.is_full() => error.to_string(),
+        Err(error) => return Err(error),
     };
-    let configured = config.members.iter().map(|member| (member.id, member.peer.to_string()));
-    let dialer = Rc::new(Dialer::new(credentials, configured.collect()));
-    let (network, store) = (Network(dialer.clone()), LogStore::new(log.clone(), node));
-    let raft = Raft::new(node, raft::settings(&config.cluster), network, store, machine.clone());
-    let raft = raft.await.map_err(|error| Error::Raft(error.to_string()))?;
+    tracing::error!(
+        "{failure}. This node stops serving, and starts again when its disks have room"
+    );
+    tokio::select! {
+        biased;
+        () = stop => Ok(Exit::Stopped),
+        () = room_on_disks(&config) => Ok(Exit::Restart),
+    }
+}
 
-    let replica = Rc::new(Replica {
-        node,
-        config,
-        raft,
-        log,
-        machine,
-        dialer,
-        leader: Default::default(),
-        role: Cell::new(None),
-        suspecting: Default::default(),
+/// Returns what went wrong with the disk, if that is what ended it.
+async fn take_part(
+    config: Config,
+    secret: Option<Vec<u8>>,
+    peer_socket: Option<BoundSocket>,
+    hub: Hub,
+    files: startup::Files,
+    stop: impl Future<Output = ()>,
+) -> Result<Option<String>, Error> {
+    let Hub {
+        proposals,
+        reports,
+        shards,
         status,
-        proposal_bytes: Cell::new(None),
-    });
+        snapshot_requests,
+        errands,
+        version_requests,
+        ..
+    } = hub;
+    let replica = Rc::new(Replica::start(config, secret, files, shards, status).await?);
     if let Some(socket) = peer_socket {
         runtime::spawn(peer::serve(replica.clone(), Listener::new(socket)));
     }
     spawn(&replica, async |replica| replica.leader.follow(&replica.raft).await);
     spawn(&replica, async |replica| forwarding::run(replica, proposals).await);
-    spawn(&replica, async |replica| leases::run(replica, reports).await);
+    spawn(&replica, async |replica| govern::errands::run(replica, errands).await);
+    spawn(&replica, async |replica| leases::lend_versions(replica, version_requests).await);
     spawn(&replica, duties::run);
 
-    let formed = formation::run(&replica, &dir, identity);
-    let ended = tokio::select! {
+    let identity_kept = try_join(formation::run(&replica), replica.track_peers());
+    let failure = tokio::select! {
         biased;
-        () = stop => Ok(()),
-        Err(error) = formed.err_into() => Err(error),
-        Err(fatal) = compaction::run(&replica, snapshot_requests) => Err(fatal.into()),
+        () = stop => Ok(None),
+        never = leases::run(&replica, reports) => match never {},
+        diverged = audit::run(&replica) => Err(diverged),
+        Err(error) = identity_kept => Ok(Some(error.to_string())),
+        Err(fatal) = compaction::run(&replica, snapshot_requests) => {
+            replica.machine.defect.take().map_or(Ok(Some(fatal.to_string())), |it| Err(Error::Raft(it)))
+        }
     };
-    failover::hand_over(&replica).await;
-    ended
+    if let Some(successor) = govern::placement::successor(&replica) {
+        govern::placement::transfer(&replica, successor).await;
+    }
+    // Sealed, the last write can be told from a torn one if it rots.
+    replica.log.seal().await.ok();
+    failure
+}
+
+async fn room_on_disks(config: &Config) {
+    for directory in std::iter::once(&config.data_dir).chain(&config.log_dir) {
+        runtime::sleep(DISK_RETRY_DELAY).await;
+        while fs::free_bytes(directory).await.is_ok_and(|free| free < FREE_BYTES_MIN) {
+            runtime::sleep(DISK_RETRY_DELAY).await;
+        }
+    }
 }
 
 /// A task of its own is polled only for its own wake-ups.

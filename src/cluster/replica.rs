@@ -1,21 +1,30 @@
 //! What the tasks on the Raft core share.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
 use openraft::async_runtime::watch::WatchReceiver;
 use openraft::{Instant as _, RaftMetrics};
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, mpsc, watch};
 
+use super::Error;
+use super::identity::{ClusterId, Identity};
 use super::leader::LeaderWatch;
 use super::machine::Machine;
-use super::peer::Dialer;
+use super::outbox::Outbox;
+use super::peer::{Credentials, Dialer, Network};
 use super::raft::membership::NodeId;
-use super::raft::{Raft, Types};
+use super::raft::{self, LogStore, Raft, Types};
+use super::startup::Files;
 use crate::config::Config;
-use crate::shard::link::{RaftStatus, Role};
-use crate::storage::Log;
+use crate::runtime;
+use crate::shard::link::{RaftStatus, Role, ToShard};
+use crate::storage::{DataDir, Log};
+
+const PATIENCE_MIN: Duration = Duration::from_secs(1);
 
 pub struct Replica {
     pub node: NodeId,
@@ -26,7 +35,12 @@ pub struct Replica {
     pub dialer: Rc<Dialer>,
     pub leader: LeaderWatch,
     /// `None` while the node does not serve.
-    pub role: Cell<Option<Role>>,
+    pub role: watch::Sender<Option<Role>>,
+    pub is_removed: Cell<bool>,
+    /// Held while the identity changes.
+    pub dir: Mutex<DataDir>,
+    /// Held while the leader changes the membership.
+    pub amending: Mutex<()>,
     /// Held while we look into whether the leader has died.
     pub suspecting: Mutex<()>,
     pub status: watch::Sender<RaftStatus>,
@@ -35,6 +49,104 @@ pub struct Replica {
 }
 
 impl Replica {
+    pub async fn start(
+        config: Config,
+        secret: Option<Vec<u8>>,
+        Files { dir, identity, log, archive, image }: Files,
+        shards: Vec<mpsc::Sender<ToShard>>,
+        status: watch::Sender<RaftStatus>,
+    ) -> Result<Self, Error> {
+        let credentials = Credentials {
+            identity: Cell::new(identity),
+            seed: image.seed(),
+            secret: secret.unwrap_or_default(),
+            patience: PATIENCE_MIN
+                .max(Duration::from_millis(3 * config.cluster.election_timeout_ms)),
+        };
+        let configured = config.members.iter().map(|member| (member.id, member.peer.to_string()));
+        let dialer = Rc::new(Dialer::new(credentials, configured.collect()));
+
+        let node = identity.node;
+        let machine = Machine::new(image, Outbox::new(node, identity.epoch), archive, shards);
+        machine.tell_all(|| ToShard::Reset(machine.image().state.clone())).await;
+        let (network, store) = (Network(dialer.clone()), LogStore::new(log.clone(), node));
+        let raft =
+            Raft::new(node, raft::settings(&config.cluster), network, store, machine.clone());
+        Ok(Self {
+            node,
+            raft: raft.await.map_err(|error| Error::Raft(error.to_string()))?,
+            config,
+            log,
+            machine,
+            dialer,
+            leader: LeaderWatch::default(),
+            role: watch::Sender::default(),
+            is_removed: Cell::default(),
+            dir: Mutex::new(dir),
+            amending: Mutex::default(),
+            suspecting: Mutex::default(),
+            status,
+            proposal_bytes: Cell::default(),
+        })
+    }
+
+    pub fn identity(&self) -> Identity {
+        self.dialer.credentials.identity.get()
+    }
+
+    async fn change_identity(&self, change: impl FnOnce(&mut Identity)) -> Result<(), Error> {
+        let dir = self.dir.lock().await;
+        let mut identity = self.identity();
+        change(&mut identity);
+        if identity != self.identity() {
+            identity.save(&dir).await?;
+            self.dialer.credentials.identity.set(identity);
+        }
+        Ok(())
+    }
+
+    /// Ties this node to `cluster`, unless it has one.
+    pub async fn adopt(&self, cluster: ClusterId) -> Result<(), Error> {
+        self.change_identity(|identity| identity.cluster = identity.cluster.or(Some(cluster))).await
+    }
+
+    /// Keeps the identity's note on whether other voters hold our data.
+    pub async fn track_peers(&self) -> Result<Infallible, Error> {
+        let mut role = self.role.subscribe();
+        loop {
+            // Only a node that serves knows the membership to be committed and current.
+            if let Some(serving) = { *role.borrow_and_update() } {
+                let has_peers =
+                    serving != Role::Standalone && self.raft.voter_ids().any(|it| it != self.node);
+                self.change_identity(|identity| identity.has_peers = has_peers).await?;
+            }
+            runtime::timeout(self.patience(), role.changed()).await.ok();
+        }
+    }
+
+    pub fn note_removal(&self, removed: bool) {
+        if self.is_removed.replace(removed) != removed && removed {
+            tracing::warn!("this node was removed from its cluster, and waits to be added again");
+        }
+    }
+
+    /// This node and, if it leads, those that answer it.
+    pub fn reachable(&self) -> BTreeSet<NodeId> {
+        let heard = self.metrics().heartbeat.into_iter().flatten();
+        let lately = heard.filter(|(_, at)| at.is_some_and(|at| at.elapsed() < self.patience()));
+        lately.map(|(node, _)| node).chain([self.node]).collect()
+    }
+
+    /// Waits, and returns the reachable nodes that now hold what was committed before.
+    pub async fn keeping_up(&self, allowed_lag: Duration) -> Vec<NodeId> {
+        let committed = self.metrics().local_committed;
+        runtime::sleep(allowed_lag).await;
+        let matched = self.metrics().replication.unwrap_or_default();
+        let keeps_up =
+            |node: &NodeId| matched.get(node).is_some_and(|at| at.is_some() && *at >= committed);
+        self.reachable().into_iter().filter(keeps_up).collect()
+    }
+
     /// How long anything that involves a peer may show no progress.
     pub fn patience(&self) -> Duration {
         self.dialer.credentials.patience
@@ -52,21 +164,22 @@ impl Replica {
     pub fn refresh_status(&self) {
         let metrics = self.metrics();
         let membership = metrics.membership_config.membership();
-        let followers =
-            || metrics.heartbeat.iter().flatten().filter(|(node, _)| **node != self.node);
-        let synced = |votes: bool| {
-            let answering = followers()
-                .filter(|(_, heard)| heard.is_some_and(|at| at.elapsed() < self.patience()));
-            answering.filter(|(node, _)| membership.votes(node) == votes).count()
+        let reachable = self.reachable();
+        let synced = |votes| {
+            reachable.iter().filter(|it| **it != self.node && membership.votes(it) == votes).count()
         };
         let (purged, last) = (self.log.purged(), self.log.last());
         let snapshots = self.machine.archive.snapshots.list();
         self.status.send_replace(RaftStatus {
-            role: self.role.get(),
+            role: *self.role.borrow(),
+            cores_max: membership
+                .members()
+                .get(&self.node)
+                .map(|own| own.cores_max.unwrap_or(u32::MAX)),
             leader: metrics.current_leader.map(|leader| leader.id),
             term: metrics.current_term,
             voters: self.raft.voter_ids().count(),
-            learners: followers().count(),
+            learners: reachable.len() - 1,
             synced_followers: synced(true),
             synced_observers: synced(false),
             first_log_index: purged.map_or(0, |purged| purged.index + 1),

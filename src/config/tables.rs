@@ -89,11 +89,13 @@ pub struct Cluster {
     pub secret_file: Option<PathBuf>,
     pub heartbeat_ms: u64,
     pub election_timeout_ms: u64,
+    /// Where a new cluster keeps its leader.
+    pub preferred_zone: Option<String>,
 }
 
 impl Default for Cluster {
     fn default() -> Self {
-        Self { secret_file: None, heartbeat_ms: 50, election_timeout_ms: 300 }
+        Self { secret_file: None, heartbeat_ms: 50, election_timeout_ms: 300, preferred_zone: None }
     }
 }
 

@@ -1,18 +1,20 @@
 //! Wires a node together: ports, cores, and the housekeeping that stays on the calling thread.
 
 mod ports;
+mod restart;
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use self::ports::Ports;
 use crate::admin;
-use crate::cluster::{self, Hub};
+use crate::cluster::{self, Exit, Hub};
 use crate::config::{self, Config};
 use crate::runtime::{self, ExecutorOptions, StartError};
 use crate::shard::{self, Shared, TlsError};
@@ -33,6 +35,8 @@ pub enum Error {
     Core(#[from] StartError),
     #[error(transparent)]
     Cluster(#[from] cluster::Error),
+    #[error("cannot start the process anew: {0}")]
+    Restart(io::Error),
     #[error("cannot set up the housekeeping thread: {0}")]
     Housekeeping(#[from] io::Error),
 }
@@ -40,13 +44,15 @@ pub enum Error {
 /// Serves until SIGTERM or SIGINT. The cores stop only with the process, which is always safe.
 pub fn run(config: Config) -> Result<(), Error> {
     abort_on_panic();
-    let (plan, secret) = (config.core_plan()?, config.secret()?);
+    let (full_plan, secret) = (config.core_plan()?, config.secret()?);
+    let plan = restart::within_limit(full_plan.clone());
     let shard_count = plan.iter().filter(|core| core.serves_clients).count();
     let shared = Shared::new(&config, shard_count)?;
     let file_limit = raise_file_limit();
     let Ports { clients, peer, admin, metrics } = Ports::open(&config, shard_count)?;
 
     let (hub, links) = Hub::new(shard_count);
+    let handle = hub.handle();
     let (stop, stop_asked) = oneshot::channel();
     let (raft_ended, raft_result) = oneshot::channel();
     let mut shards = clients.into_iter().zip(links).enumerate();
@@ -78,12 +84,20 @@ pub fn run(config: Config) -> Result<(), Error> {
         admin::start(&shared, admin, metrics)?;
         tokio::spawn(reload_tls(shared));
         let signalled = stop_signal()?;
-        tokio::spawn(async {
-            signalled.await;
-            tracing::info!("stopping");
-            stop.send(())
-        });
-        Ok(raft_result.await.expect("the Raft core reports before it ends")?)
+        let ended = raft_result.map(|ended| ended.expect("the Raft core reports before it ends"));
+        let mut ended = std::pin::pin!(ended);
+        let cores = tokio::select! {
+            exit = &mut ended => return match exit? {
+                Exit::Restart => Err(restart::exec(plan.len())),
+                Exit::Stopped => Ok(()),
+            },
+            () = signalled => None,
+            cores = restart::limit_changed(handle.status, plan.len(), full_plan.len()) => Some(cores),
+        };
+        tracing::info!("stopping");
+        stop.send(()).ok();
+        ended.await?;
+        cores.map_or(Ok(()), |cores| Err(restart::exec(cores)))
     })
 }
 

@@ -93,10 +93,12 @@ pub enum Role {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct RaftStatus {
     pub role: Option<Role>,
+    /// The most cores that the cluster lets this node use, once it is a member.
+    pub cores_max: Option<u32>,
     pub leader: Option<u32>,
     pub term: u64,
     pub voters: usize,
-    /// On the leader: all other members, then the voters and the watchers that keep up.
+    /// On the leader: the other members that answer, then the voters and the watchers that keep up.
     pub learners: usize,
     pub synced_followers: usize,
     pub synced_observers: usize,

@@ -13,10 +13,12 @@ use super::error::During;
 use super::frame::{self, Format, Frame, Kind, PREAMBLE_BYTES, Salt, Stored};
 use crate::limits::ENTRY_BYTES_MAX;
 use crate::runtime::fs::{self, Access, Buffer, File, Lock};
-use crate::runtime::{now, sleep};
+use crate::runtime::{now, sleep, unix_time_ms};
 
 /// A killed process keeps its lock until the kernel has torn it down.
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const LOG_KEY_NAME: &str = "log.key";
+const LOCK_NAME: &str = "lock";
 const LOCK_RETRY: Duration = Duration::from_millis(10);
 
 const IDENTITY: SmallFile =
@@ -94,6 +96,25 @@ impl DataDir {
         self.save(&IDENTITY, identity).await
     }
 
+    /// Moves the identity, the log and the snapshots into a new folder, and returns it. With a
+    /// `log_dir`, the log goes to a folder of the same name there. `successor` runs once the old
+    /// identity has gone, before anything else has.
+    pub async fn set_aside<E: From<Error>>(
+        &self,
+        successor: impl AsyncFnOnce() -> Result<(), E>,
+    ) -> Result<PathBuf, E> {
+        let _closed = self.claim_log().await;
+        let folder = format!("aside-{}", unix_time_ms());
+        let kept = self.path().join(&folder);
+        move_files(self.path(), &kept, |name| name == IDENTITY.name).await?;
+        successor().await?;
+        let kept_log = self.log_path().with_file_name(&folder).join("log");
+        move_files(self.log_path(), &kept_log, |name| name != LOCK_NAME).await?;
+        move_files(self.path(), &kept, |name| name == LOG_KEY_NAME).await?;
+        move_files(self.snapshots_path(), &kept.join("snapshots"), |_| true).await?;
+        Ok(kept)
+    }
+
     /// Waits until a log that was opened here before has finished its last write.
     pub(super) async fn claim_log(&self) -> OwnedMutexGuard<()> {
         self.0.log_in_use.clone().lock_owned().await
@@ -132,7 +153,7 @@ impl DataDir {
 
 async fn lock(directory: &Path, patience: Duration) -> Result<Lock, Error> {
     fs::create_directory(directory).await.during("create the directory", directory)?;
-    let path = directory.join("lock");
+    let path = directory.join(LOCK_NAME);
     let deadline = now() + patience;
     loop {
         match Lock::try_acquire(&path).await.during("write to", directory)? {
@@ -141,6 +162,16 @@ async fn lock(directory: &Path, patience: Duration) -> Result<Lock, Error> {
             None => sleep(LOCK_RETRY).await,
         }
     }
+}
+
+async fn move_files(from: &Path, to: &Path, wanted: impl Fn(&str) -> bool) -> Result<(), Error> {
+    fs::create_directory(to).await.during("create the directory", to)?;
+    let files = fs::list(from).await.during("list", from)?;
+    for (name, _) in files.iter().filter(|(name, _)| wanted(name)) {
+        fs::rename(&from.join(name), &to.join(name)).await.during("move", &from.join(name))?;
+    }
+    fs::sync_directory(to).await.during("sync", to)?;
+    fs::sync_directory(from).await.during("sync", from)
 }
 
 /// Renames within one directory.

@@ -34,6 +34,11 @@ impl Error {
         matches!(self, Self::Damaged { .. })
     }
 
+    pub fn is_full(&self) -> bool {
+        let full = [ErrorKind::StorageFull, ErrorKind::QuotaExceeded];
+        matches!(self, Self::Io { cause, .. } if full.contains(&cause.kind()))
+    }
+
     pub(super) fn damaged(path: &Path, offset: u64, problem: &'static str) -> Self {
         Self::Damaged { path: path.to_owned(), offset, problem }
     }

@@ -216,10 +216,11 @@ mod tests {
         }
 
         #[test]
-        fn any_flipped_bit_is_an_error(text in ".{0,80}", at: prop::sample::Index, bit in 0..8) {
+        fn any_flipped_bit_is_an_error(text in ".{0,80}", at: prop::sample::Index, bit in 0..8u8) {
             let mut frame = Vec::new();
             encode_frame(&text, &mut frame);
-            *at.get_mut(&mut frame) ^= 1 << bit;
+            let at = at.index(frame.len());
+            frame[at] ^= 1 << bit;
             prop_assert!(decode_frame::<String>(&frame, 1024).is_err());
         }
     }

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 use super::Channel;
-use crate::cluster::identity::ClusterId;
+use crate::cluster::identity::{ClusterId, Identity};
 use crate::cluster::raft::entry::encode;
-use crate::cluster::raft::membership::NodeId;
+use crate::cluster::raft::membership::{NodeId, Origin};
 use crate::runtime::{self, Stream};
 
 const PROTOCOL_VERSION: u32 = 1;
@@ -22,6 +22,10 @@ pub struct Hello {
     pub node: NodeId,
     /// `None` until the node has founded or joined one.
     pub cluster: Option<ClusterId>,
+    /// It was in a cluster once, even if it has forgotten which.
+    pub has_peers: bool,
+    /// The import that it started with.
+    pub seed: Option<Origin>,
     nonce: [u8; 32],
 }
 
@@ -34,8 +38,8 @@ enum End {
 
 /// This node's end of every link.
 pub struct Credentials {
-    pub node: NodeId,
-    pub cluster: Cell<Option<ClusterId>>,
+    pub identity: Cell<Identity>,
+    pub seed: Option<Origin>,
     /// Empty where all peers are on loopback and none is set.
     pub secret: Vec<u8>,
     /// How long a link may make no progress.
@@ -54,8 +58,15 @@ impl Credentials {
 
     async fn greet(&self, stream: Stream, end: End) -> io::Result<(Channel, Hello)> {
         let mut channel = Channel::new(stream);
-        let (node, cluster) = (self.node, self.cluster.get());
-        let ours = Hello { version: PROTOCOL_VERSION, node, cluster, nonce: runtime::random() };
+        let (Identity { node, cluster, has_peers, .. }, seed) = (self.identity.get(), self.seed);
+        let ours = Hello {
+            version: PROTOCOL_VERSION,
+            node,
+            cluster,
+            has_peers,
+            seed,
+            nonce: runtime::random(),
+        };
         channel.send(&ours, self.patience).await?;
         let theirs: Hello = channel.receive(self.patience).await?;
         if theirs.version != PROTOCOL_VERSION {

@@ -11,8 +11,9 @@ use crate::cluster::raft::entry::BatchId;
 use crate::cluster::raft::membership::Member;
 use crate::cluster::raft::{LogId, Types, Vote};
 use crate::state::SessionId;
+use crate::topology::Action;
 
-/// The first five are calls, and any number may follow each other. The rest take the link over.
+/// Any number of calls may follow each other, but `Appends` and `Batches` take the link over.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     /// Answered with a `VoteResponse`.
@@ -25,6 +26,12 @@ pub enum Request {
     Renew(Vec<SessionId>),
     /// The caller asks to be a member. Answered with an [`Admission`].
     Join(Member),
+    /// The leader takes the answerer into its cluster. Answered with a [`Member`].
+    Invite,
+    /// Answered with an `Option<Answer>`, which only the leader fills.
+    Act(Action),
+    /// Answered with the state's digest at that index, as an `Option<u64>`.
+    Digest(u64),
     /// [`Append`]s follow, and [`Appended`]s come back.
     Appends,
     /// [`Batch`]es follow. Nothing comes back: the leader closes the link if it refuses one.
@@ -83,11 +90,15 @@ pub struct Renewal {
     pub refused: Vec<SessionId>,
     /// A node that has applied this index has caught up.
     pub committed_index: u64,
+    /// The caller is no longer a member.
+    pub removed: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Admission {
     Granted,
+    /// An operator removed the caller's id.
+    Removed,
     /// The leader's peer address.
     AskLeader(String),
     /// Why not, for the caller's log. The caller asks again.

@@ -13,6 +13,6 @@ mod server;
 
 pub use channel::Channel;
 pub use dialer::{Dialer, Peer};
-pub use greeting::Credentials;
+pub use greeting::{Credentials, Hello};
 pub use network::Network;
 pub use server::serve;

@@ -16,10 +16,11 @@ use tokio::sync::Semaphore;
 use super::Channel;
 use super::greeting::{Hello, refusal};
 use super::message::{Append, Appended, Request};
+use crate::cluster::govern::{self, joining};
 use crate::cluster::image::ImageLoader;
 use crate::cluster::proposer::Proposer;
 use crate::cluster::raft::Vote;
-use crate::cluster::{Replica, failover, joining, leases};
+use crate::cluster::{Replica, failover, formation, leases};
 use crate::runtime::{self, Listener, Stream};
 
 /// Strangers cannot hold more sockets than this.
@@ -57,10 +58,20 @@ async fn greet_and_answer(replica: &Replica, stream: Stream, place: impl Sized) 
             Request::TransferLeader(transfer) => {
                 channel.queue(&raft.handle_transfer_leader(transfer).await.map_err(stopped)?);
             }
-            Request::Renew(sessions) => channel.queue(&leases::grant(replica, &sessions).await),
-            Request::Join(member) => {
-                channel.queue(&joining::admit(replica, caller.node, member).await);
+            Request::Renew(sessions) => {
+                channel.queue(&leases::grant(replica, caller.node, &sessions).await)
             }
+            Request::Join(member) => {
+                channel.queue(&joining::admit(replica, caller.node, caller.seed, member).await);
+            }
+            Request::Invite => {
+                let cluster = caller.cluster.expect("its standing was checked");
+                replica.adopt(cluster).await.map_err(stopped)?;
+                check_standing(replica, &caller, &request)?;
+                channel.queue(&formation::own_member(&replica.config));
+            }
+            Request::Act(action) => channel.queue(&govern::perform(replica, action).await),
+            Request::Digest(index) => channel.queue(&replica.machine.digests.borrow().at(index)),
             Request::Snapshot(vote) => {
                 let vote = install(replica, &mut channel, vote).await?;
                 channel.queue(&vote);
@@ -76,11 +87,12 @@ async fn greet_and_answer(replica: &Replica, stream: Stream, place: impl Sized) 
     }
 }
 
-/// A node that is in no cluster yet may only ask to join, and takes part in nothing.
+/// A node that is in no cluster yet takes part in nothing but its own joining.
 fn check_standing(replica: &Replica, caller: &Hello, request: &Request) -> io::Result<()> {
-    let ours = replica.dialer.credentials.cluster.get();
-    if ours.is_some() && (caller.cluster == ours || matches!(request, Request::Join(_))) {
-        return Ok(());
+    match (replica.identity().cluster, caller.cluster, request) {
+        (Some(ours), Some(theirs), _) if ours == theirs => return Ok(()),
+        (Some(_), None, Request::Join(_)) | (None, Some(_), Request::Invite) => return Ok(()),
+        _ => {}
     }
     Err(refusal(format!("node {} and this one are not in one cluster", caller.node.id)))
 }

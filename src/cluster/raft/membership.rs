@@ -36,19 +36,52 @@ pub struct Member {
     pub priority: u32,
     /// Never votes. Any other member that does not vote is promoted once it has caught up.
     pub watcher: bool,
+    /// Empty until the cluster gives it one.
+    pub tag: String,
+    pub cores_max: Option<u32>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Voters {
-    ids: BTreeSet<NodeId>,
-    election_quorum: usize,
-    commit_quorum: usize,
+/// Identifies the imported or restored state that a cluster began with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub zxid: i64,
+    pub digest: u64,
+}
+
+/// All of a membership but who votes.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Roster {
+    pub members: BTreeMap<NodeId, Member>,
+    /// The founding voters that are not promoted yet. Service starts when there are none.
+    pub awaited: BTreeSet<u32>,
+    /// Ids that an operator removed. A config that still lists them does not bring them back.
+    pub retired: BTreeSet<u32>,
+    pub preferred_zone: Option<String>,
+    /// The election and commit quorums that an operator chose instead of majorities.
+    pub quorum_sizes: Option<(usize, usize)>,
+    pub origin: Option<Origin>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Voters {
+    pub ids: BTreeSet<NodeId>,
+    pub election_quorum: usize,
+    pub commit_quorum: usize,
 }
 
 impl Voters {
-    fn by_majority(ids: BTreeSet<NodeId>) -> Self {
-        let majority = ids.len() / 2 + 1;
-        Self { ids, election_quorum: majority, commit_quorum: majority }
+    /// Chosen sizes are fitted to the number of voters, so that the two quorums always overlap.
+    pub fn new(ids: BTreeSet<NodeId>, chosen: Option<(usize, usize)>) -> Self {
+        let count = ids.len();
+        let (election, commit) = chosen.unwrap_or((count / 2 + 1, count / 2 + 1));
+        let commit_quorum = commit.min(count);
+        let election_quorum = election.max(count + 1 - commit_quorum).min(count);
+        Self { ids, election_quorum, commit_quorum }
+    }
+
+    /// How many must be up both to elect and to commit.
+    pub fn needed(&self) -> usize {
+        self.election_quorum.max(self.commit_quorum)
     }
 }
 
@@ -56,27 +89,37 @@ impl Voters {
 pub struct Membership {
     /// One set, or the old and the new while a change is under way.
     voters: Vec<Voters>,
-    members: BTreeMap<NodeId, Member>,
-    /// The founding voters that are not promoted yet. Service starts when there are none.
-    awaited: BTreeSet<u32>,
+    pub roster: Roster,
 }
 
 impl Membership {
-    pub fn founded_by(founder: NodeId, member: Member, awaited: BTreeSet<u32>) -> Self {
-        Self { awaited, ..BTreeMap::from([(founder, member)]).into() }
+    pub fn new(voters: BTreeSet<NodeId>, roster: Roster) -> Self {
+        Self { voters: vec![Voters::new(voters, roster.quorum_sizes)], roster }
     }
 
     pub fn members(&self) -> &BTreeMap<NodeId, Member> {
-        &self.members
+        &self.roster.members
+    }
+
+    /// The voters as they will be when no change is under way.
+    pub fn voters(&self) -> Voters {
+        self.voters.last().cloned().unwrap_or_default()
     }
 
     /// A voter and its successor share an id until the successor is promoted.
     pub fn with_id(&self, id: u32) -> impl Iterator<Item = (&NodeId, &Member)> {
-        self.members.iter().filter(move |(node, _)| node.id == id)
+        self.members().iter().filter(move |(node, _)| node.id == id)
     }
 
     pub fn votes(&self, node: &NodeId) -> bool {
         self.voters.iter().any(|voters| voters.ids.contains(node))
+    }
+
+    /// Priority 0 never leads, unless no voter has more, as while a cluster forms.
+    pub fn may_lead(&self, node: &NodeId) -> bool {
+        let voters = self.members().iter().filter(|(node, _)| self.votes(node));
+        let mut willing = voters.filter(|(_, member)| member.priority > 0).peekable();
+        self.votes(node) && (willing.peek().is_none() || willing.any(|(other, _)| other == node))
     }
 
     pub fn is_changing(&self) -> bool {
@@ -84,17 +127,17 @@ impl Membership {
     }
 
     pub fn is_formed(&self) -> bool {
-        self.awaited.is_empty()
+        self.roster.awaited.is_empty()
     }
 
     pub fn is_promotable(&self, node: &NodeId) -> bool {
-        !self.votes(node) && self.members.get(node).is_some_and(|member| !member.watcher)
+        !self.votes(node) && self.members().get(node).is_some_and(|member| !member.watcher)
     }
 
     /// The members as `/zookeeper/config` lists them, without the version. A lone node has none.
     pub fn server_lines(&self) -> String {
         let mut lines = BTreeMap::new();
-        for (node, member) in &self.members {
+        for (node, member) in self.members() {
             let Some(peer) = &member.peer else { continue };
             let votes = self.with_id(node.id).any(|(node, _)| self.votes(node));
             let kind = if votes { "participant" } else { "observer" };
@@ -114,8 +157,7 @@ impl Membership {
 /// Voters that decide by majority.
 impl From<BTreeMap<NodeId, Member>> for Membership {
     fn from(members: BTreeMap<NodeId, Member>) -> Self {
-        let voters = vec![Voters::by_majority(members.keys().copied().collect())];
-        Self { voters, members, awaited: BTreeSet::new() }
+        Self::new(members.keys().copied().collect(), Roster { members, ..Roster::default() })
     }
 }
 
@@ -146,9 +188,9 @@ impl RaftMembership for Membership {
 
     fn get_node(&self, node: &NodeId) -> Option<NodeRef<'_, Member>> {
         let votes = self.votes(node);
-        let campaigns = if votes { NodeRole::Campaigner } else { NodeRole::Empty };
+        let campaigns = if self.may_lead(node) { NodeRole::Campaigner } else { NodeRole::Empty };
         Some(NodeRef {
-            node: self.members.get(node)?,
+            node: self.members().get(node)?,
             role: NodeRole::ReceiveLogs | campaigns,
             is_read_voter: votes,
             is_write_voter: votes,
@@ -156,14 +198,16 @@ impl RaftMembership for Membership {
     }
 
     fn node_ids(&self) -> Self::Iter {
-        self.members.keys().copied().collect::<Vec<_>>().into_iter()
+        self.members().keys().copied().collect::<Vec<_>>().into_iter()
     }
 
     fn joint_with(&self, goal: &Self) -> Self {
-        let mut joint = self.clone();
-        joint.voters.extend(goal.voters.iter().cloned());
-        joint.members.retain(|node, _| self.votes(node));
-        joint.members.extend(goal.members.clone());
+        let mut joint = goal.clone();
+        joint.voters.splice(..0, self.voters.iter().cloned());
+        joint.roster.awaited.clone_from(&self.roster.awaited);
+        for (node, member) in self.members().iter().filter(|(node, _)| self.votes(node)) {
+            joint.roster.members.entry(*node).or_insert_with(|| member.clone());
+        }
         joint
     }
 }
@@ -196,53 +240,11 @@ impl QuorumIntersection<Self> for Quorums {
     }
 }
 
-/// A change of membership. Each first completes any change that a leader left half done.
-#[derive(Debug, Clone)]
-pub enum Edit {
-    Complete,
-    /// Adds a node that does not vote yet, or takes a known node's new addresses.
-    Admit(NodeId, Member),
-    /// Makes a node a voter, in the place of any earlier incarnation of it.
-    Promote(NodeId),
-}
-
-impl fmt::Display for Edit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
-}
-
-impl RaftMembershipEdit<Membership> for Edit {
+/// We work out the goal ourselves, and ask openraft only to get there safely.
+impl RaftMembershipEdit<Self> for Membership {
     type Error = Infallible;
 
-    fn apply(
-        self,
-        current: &Membership,
-        _retain: bool,
-    ) -> Result<Membership, MembershipError<NodeId, Infallible>> {
-        let mut voters = current.voters.last().map(|last| last.ids.clone()).unwrap_or_default();
-        let mut members = current.members.clone();
-        match self {
-            Self::Admit(node, member) => {
-                // The role, zone and priority that the cluster has for this id outrank a config.
-                let known = current.with_id(node.id).next().map_or(&member, |(_, known)| known);
-                let admitted = Member {
-                    peer: member.peer.clone(),
-                    client: member.client.clone(),
-                    ..known.clone()
-                };
-                members.retain(|other, _| other.id != node.id || current.votes(other));
-                members.insert(node, admitted);
-            }
-            Self::Promote(node) if current.is_promotable(&node) => {
-                voters.retain(|voter| voter.id != node.id);
-                voters.insert(node);
-            }
-            Self::Promote(_) | Self::Complete => {}
-        }
-        members.retain(|node, _| voters.contains(node) || !current.votes(node));
-        let mut awaited = current.awaited.clone();
-        awaited.retain(|id| voters.iter().all(|voter| voter.id != *id));
-        Ok(Membership { voters: vec![Voters::by_majority(voters)], members, awaited })
+    fn apply(self, _: &Self, _retain: bool) -> Result<Self, MembershipError<NodeId, Infallible>> {
+        Ok(self)
     }
 }

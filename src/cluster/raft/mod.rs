@@ -14,7 +14,7 @@ use openraft::impls::{OneshotResponder, leader_id_std};
 use openraft::type_config::alias;
 
 pub use self::log_store::LogStore;
-use self::membership::{Edit, Member, Membership, NodeId};
+use self::membership::{Member, Membership, NodeId};
 use super::machine::Machine;
 use crate::config;
 use crate::storage::Position;
@@ -27,7 +27,7 @@ openraft::declare_raft_types!(
         Node = Member,
         LeaderId = leader_id_std::LeaderId<u64, NodeId>,
         Membership = Membership,
-        MembershipEdit = Edit,
+        MembershipEdit = Membership,
         Responder<T> = OneshotResponder<Self, T>,
         AsyncRuntime = runtime::CoreRuntime,
 );
@@ -69,6 +69,8 @@ pub fn settings(cluster: &config::Cluster) -> Arc<openraft::Config> {
         max_in_snapshot_log_to_keep: u64::MAX,
         // Our transport times out on lack of progress instead.
         install_snapshot_timeout: 24 * 60 * 60 * 1000,
+        // A follower restored from an old copy of its disk must not stop the leader.
+        allow_log_reversion: Some(true),
         max_payload_entries: 4096,
         broadcast_submitted_on_append: Some(true),
         // A slow apply must not keep the Raft loop from sending heartbeats.

@@ -1,13 +1,10 @@
 //! openraft's own suites, on our runtime and our storage.
 
-use std::collections::BTreeSet;
-
 use openraft::StorageError;
-use openraft::membership::{QuorumSet, RaftMembership, RaftMembershipEdit};
 use openraft::testing::log::{StoreBuilder, Suite};
 use tempfile::TempDir;
 
-use super::membership::{Edit, Member, Membership, NodeId};
+use super::membership::NodeId;
 use super::runtime::CoreRuntime;
 use super::{LogStore, Types};
 use crate::cluster::archive::Archive;
@@ -44,43 +41,5 @@ fn storage_passes_openrafts_suite() {
 
 #[test]
 fn runtime_passes_openrafts_suite() {
-    openraft::async_runtime::testing::Suite::<CoreRuntime>::test_all();
-}
-
-fn edited(membership: &Membership, edit: Edit) -> Membership {
-    edit.apply(membership, false).unwrap()
-}
-
-fn voters(membership: &Membership) -> Vec<NodeId> {
-    membership.write_quorum_set().ids().collect()
-}
-
-#[test]
-fn a_cluster_is_formed_once_every_founding_voter_is_promoted() {
-    let mut membership =
-        Membership::founded_by(1.into(), Member::default(), BTreeSet::from([2, 3]));
-    for id in [2, 3] {
-        membership = edited(&membership, Edit::Admit(id.into(), Member::default()));
-        assert!(!membership.is_formed());
-        membership = edited(&membership, Edit::Promote(id.into()));
-    }
-    assert!(membership.is_formed());
-    assert_eq!(voters(&membership), [1, 2, 3].map(NodeId::from));
-}
-
-#[test]
-fn a_new_incarnation_replaces_the_old_voter_through_a_joint_step() {
-    let [a, b, old] = [1, 2, 3].map(NodeId::from);
-    let new = NodeId { incarnation: 9, ..old };
-    let members = std::collections::BTreeMap::from([a, b, old].map(|id| (id, Member::default())));
-    let before = edited(&members.into(), Edit::Admit(new, Member::default()));
-    assert_eq!(voters(&before), [a, b, old]);
-
-    let after = edited(&before, Edit::Promote(new));
-    assert!(!before.supports_direct_transition_to(&after));
-    let joint = before.joint_with(&after);
-    assert!(!joint.write_quorum_set().is_quorum([a, new].iter()));
-    assert!(joint.write_quorum_set().is_quorum([a, b].iter()));
-    assert_eq!(edited(&joint, Edit::Complete), after);
-    assert_eq!(after.node_ids().collect::<Vec<_>>(), [a, b, new]);
+    openraft_rt::testing::Suite::<CoreRuntime>::test_all();
 }

@@ -22,8 +22,10 @@ use crate::storage::{DataDir, Error};
 pub const FIRST_NUMBER: u64 = 1;
 
 /// Kept in the data directory, so that the loss of a separate log directory shows.
-const KEY: SmallFile =
-    SmallFile { name: "log.key", format: Format { magic: *b"RKLOGKY\0", version: 1 } };
+const KEY: SmallFile = SmallFile {
+    name: crate::storage::directory::LOG_KEY_NAME,
+    format: Format { magic: *b"RKLOGKY\0", version: 1 },
+};
 const EXTENSION: &str = "segment";
 
 const SECTOR: u64 = SECTOR_BYTES as u64;

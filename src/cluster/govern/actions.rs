@@ -1,0 +1,79 @@
+//! The leader carries out an operator's action.
+
+use super::{Draft, amend, joining, placement, view};
+use crate::cluster::Replica;
+use crate::cluster::raft::membership::NodeId;
+use crate::topology::{Action, Answer, Name, Refusal};
+
+/// `None` if this node does not lead, or has just stepped aside so that another can act.
+pub async fn perform(replica: &Replica, action: Action) -> Option<Answer> {
+    replica.leader.get().filter(|leader| leader.node == replica.node)?;
+    let summary = format!("{action:?}");
+    let done = match action {
+        Action::Show => return Some(Ok(view::topology(replica))),
+        Action::Add { peer, id, watcher, traits } => {
+            joining::add(replica, peer, id, watcher, traits).await
+        }
+        Action::Remove(name) => unseat(replica, &name, Draft::remove).await?,
+        Action::Demote(name) => {
+            unseat(replica, &name, |draft, id| draft.set_watcher(id, true)).await?
+        }
+        Action::Promote(name) => {
+            let promote =
+                |draft: &mut Draft| draft.find(&name).map(|id| draft.set_watcher(id, false));
+            amend(replica, promote).await
+        }
+        Action::Set(name, traits) => {
+            amend(replica, |draft| draft.set_traits(draft.find(&name)?, traits)).await
+        }
+        Action::PreferZone(zone) => amend(replica, |draft| draft.prefer_zone(zone)).await,
+        Action::SetQuorums(sizes) => amend(replica, |draft| draft.set_quorums(sizes)).await,
+        Action::Reelect(name) => reelect(replica, name).await,
+    };
+    Some(done.map(|()| {
+        tracing::info!(action = summary, "changed the cluster");
+        view::topology(replica)
+    }))
+}
+
+/// Takes a node's vote away. A leader leaves that to its successor, so that writes do not pause.
+async fn unseat(
+    replica: &Replica,
+    name: &Name,
+    edit: impl Fn(&mut Draft, u32),
+) -> Option<Result<(), Refusal>> {
+    let edit = |draft: &mut Draft| draft.find(name).map(|id| edit(draft, id));
+    let mut trial = Draft::of(replica.metrics().membership_config.membership());
+    let goal = edit(&mut trial).and_then(|()| trial.finish(&replica.reachable()));
+    match goal {
+        Ok(goal) if goal.votes(&replica.node) => Some(amend(replica, edit).await),
+        Ok(_) => reelect(replica, None).await.err().map(Err),
+        Err(refusal) => Some(Err(refusal)),
+    }
+}
+
+async fn reelect(replica: &Replica, name: Option<Name>) -> Result<(), Refusal> {
+    let successor = match name {
+        Some(name) => eligible(replica, &name)?,
+        None => placement::successor(replica).ok_or_else(|| {
+            Refusal::Conflict("no other voter that may lead can be reached".into())
+        })?,
+    };
+    if successor == replica.node || placement::transfer(replica, successor).await {
+        return Ok(());
+    }
+    Err(Refusal::Unavailable(format!("node {} did not take over in time", successor.id)))
+}
+
+fn eligible(replica: &Replica, name: &Name) -> Result<NodeId, Refusal> {
+    let present = replica.metrics().membership_config;
+    let membership = present.membership();
+    let id = Draft::of(membership).find(name)?;
+    let found =
+        membership.with_id(id).map(|(node, _)| *node).find(|node| membership.may_lead(node));
+    match found {
+        Some(node) if replica.reachable().contains(&node) => Ok(node),
+        Some(_) => Err(Refusal::Conflict(format!("node {name} cannot be reached"))),
+        None => Err(Refusal::Conflict(format!("node {name} has no vote, or has priority 0"))),
+    }
+}

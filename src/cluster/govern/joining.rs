@@ -1,0 +1,170 @@
+//! How nodes come in: by asking, by an operator's word, or by turning up empty at a member's
+//! address. Each starts without a vote, and is promoted once it has caught up.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use super::{Draft, amend};
+use crate::cluster::Replica;
+use crate::cluster::leader::Leader;
+use crate::cluster::peer::Hello;
+use crate::cluster::peer::message::{Admission, Request};
+use crate::cluster::raft::membership::{Member, NodeId, Origin};
+use crate::config::Address;
+use crate::runtime;
+use crate::topology::{Name, Refusal, Traits};
+
+const PROMOTION_CHECK_INTERVAL: Duration = Duration::from_millis(50);
+const RECALL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Answers a node that asks to be a member. It has to be known already, or be in our config.
+pub async fn admit(
+    replica: &Replica,
+    node: NodeId,
+    seed: Option<Origin>,
+    member: Member,
+) -> Admission {
+    match replica.leader.get() {
+        Some(leader) if leader.node == replica.node => {}
+        Some(Leader { member: Member { peer: Some(address), .. }, .. }) => {
+            return Admission::AskLeader(address);
+        }
+        _ => {
+            return Admission::NotNow(
+                "it has no leader; a majority of its voters must be up".into(),
+            );
+        }
+    }
+    if replica.metrics().membership_config.membership().roster.retired.contains(&node.id) {
+        return Admission::Removed;
+    }
+    let admitted = amend(replica, |draft| {
+        let is_listed = replica.config.members.iter().any(|listed| listed.id == node.id);
+        if draft.find(&Name::Id(node.id)).is_err()
+            && (!is_listed || draft.roster.retired.contains(&node.id))
+        {
+            return Err(Refusal::Conflict(
+                "it does not list this node; run `ringkeeper cluster add`".into(),
+            ));
+        }
+        check_newcomer(replica, draft, node, seed)?;
+        draft.admit(node, member);
+        Ok(())
+    });
+    admitted
+        .await
+        .map_or_else(|refusal| Admission::NotNow(refusal.to_string()), |()| Admission::Granted)
+}
+
+fn check_newcomer(
+    replica: &Replica,
+    draft: &Draft,
+    node: NodeId,
+    seed: Option<Origin>,
+) -> Result<(), Refusal> {
+    let id = node.id;
+    if replica.reachable().iter().any(|other| other.id == id && *other != node) {
+        return Err(Refusal::Conflict(format!("another node with id {id} is running")));
+    }
+    if seed.is_some() && seed != draft.roster.origin {
+        return Err(Refusal::Conflict(format!(
+            "node {id} holds an import that the cluster did not begin with. Empty its data \
+             directory to join the cluster as it is"
+        )));
+    }
+    Ok(())
+}
+
+/// Adds the node at `peer` on an operator's word.
+pub async fn add(
+    replica: &Replica,
+    peer: String,
+    id: Option<u32>,
+    watcher: bool,
+    traits: Traits,
+) -> Result<(), Refusal> {
+    let parse =
+        |text: &str| text.parse::<Address>().map_err(|error| Refusal::Invalid(error.to_string()));
+    let peer = parse(&peer)?.to_string();
+    traits.client.as_deref().map(parse).transpose()?;
+    if replica.leader.get().is_some_and(|leader| leader.member.peer.is_none()) {
+        return Err(Refusal::Conflict(
+            "others could not reach this node: set listen.peer to one of its addresses, or list \
+             it in [[members]], and restart it"
+                .into(),
+        ));
+    }
+    let enrol = |draft: &mut Draft, node: NodeId, member: Member| {
+        if draft.roster.members.contains_key(&node) {
+            return Err(Refusal::Conflict(format!("node {} is in the cluster already", node.id)));
+        }
+        draft.admit(node, Member { watcher, ..member });
+        draft.set_traits(node.id, traits.clone())
+    };
+    invite(replica, &peer, id, enrol).await
+}
+
+async fn invite(
+    replica: &Replica,
+    peer: &str,
+    id: Option<u32>,
+    enrol: impl Fn(&mut Draft, NodeId, Member) -> Result<(), Refusal>,
+) -> Result<(), Refusal> {
+    let unreachable =
+        |error| Refusal::Conflict(format!("the node at {peer} cannot be added: {error}"));
+    let (mut channel, Hello { node, seed, .. }) =
+        replica.dialer.connect(id, peer).await.map_err(unreachable)?;
+    let enrol = |draft: &mut Draft, member| {
+        check_newcomer(replica, draft, node, seed)?;
+        enrol(draft, node, Member { peer: Some(peer.to_owned()), ..member })
+    };
+    // An invitation ties the node to this cluster, so a request that must fail does so first.
+    enrol(&mut Draft::of(replica.metrics().membership_config.membership()), Member::default())?;
+    channel.send(&Request::Invite, replica.patience()).await.map_err(unreachable)?;
+    let member = channel.receive(replica.patience()).await.map_err(unreachable)?;
+    amend(replica, |draft| enrol(draft, member)).await
+}
+
+/// Takes back members that have lost their data. One that an operator added has no config that
+/// names the cluster, so it cannot ask.
+pub async fn recall(replica: &Replica) -> Infallible {
+    loop {
+        runtime::sleep(RECALL_INTERVAL).await;
+        let (present, reachable) = (replica.metrics().membership_config, replica.reachable());
+        for (silent, member) in present.membership().members() {
+            let Some(peer) = &member.peer else { continue };
+            if reachable.iter().any(|node| node.id == silent.id) {
+                continue;
+            }
+            let succeed = |draft: &mut Draft, node: NodeId, member| {
+                draft.find(&Name::Id(node.id))?;
+                if draft.roster.members.contains_key(&node) {
+                    return Err(Refusal::Conflict("it still has its data".into()));
+                }
+                draft.admit(node, member);
+                Ok(())
+            };
+            invite(replica, peer, Some(silent.id), succeed).await.ok();
+        }
+    }
+}
+
+pub async fn promote(replica: &Replica) -> Infallible {
+    loop {
+        let caught_up = replica.keeping_up(PROMOTION_CHECK_INTERVAL).await;
+        let present = replica.metrics().membership_config;
+        let membership = present.membership();
+        let ready = caught_up.into_iter().find(|node| membership.is_promotable(node));
+        if ready.is_none() && !membership.is_changing() {
+            continue;
+        }
+        let promotion = |draft: &mut Draft| {
+            ready.into_iter().for_each(|node| draft.enfranchise(node));
+            Ok(())
+        };
+        // Whatever fails is tried again on the next round.
+        if let (Ok(()), Some(node)) = (amend(replica, promotion).await, ready) {
+            tracing::info!(node = node.id, "promoted a node to voter");
+        }
+    }
+}

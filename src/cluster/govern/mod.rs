@@ -1,0 +1,40 @@
+//! Changes of membership and leadership. The leader makes them, one at a time.
+
+mod actions;
+mod draft;
+pub mod errands;
+pub mod joining;
+pub mod placement;
+mod view;
+
+use openraft::raft::Precondition;
+
+pub use self::actions::perform;
+pub use self::draft::Draft;
+use super::Replica;
+use crate::runtime;
+use crate::topology::Refusal;
+
+/// Edits the present membership, and commits the result unless it would lose the quorum.
+async fn amend(
+    replica: &Replica,
+    edit: impl FnOnce(&mut Draft) -> Result<(), Refusal>,
+) -> Result<(), Refusal> {
+    let _turn = replica.amending.lock().await;
+    let present = replica.metrics().membership_config;
+    let mut draft = Draft::of(present.membership());
+    edit(&mut draft)?;
+    let goal = draft.finish(&replica.reachable())?;
+    if goal == *present.membership() {
+        return Ok(());
+    }
+    let unchanged = Precondition::LastMembershipLogId { last_membership_log_id: *present.log_id() };
+    let change = replica.raft.change_membership_if(goal, false, [unchanged]);
+    match runtime::timeout(3 * replica.patience(), change).await {
+        Ok(Ok(_)) => Ok(()),
+        _ => Err(Refusal::Unavailable(
+            "the leader could not commit the change; see whether it took effect, and try again"
+                .into(),
+        )),
+    }
+}

@@ -1,0 +1,60 @@
+//! Moves leadership on purpose: to the preferred zone, to a higher priority, or off a node that
+//! is about to stop.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use crate::cluster::Replica;
+use crate::cluster::leader::Leader;
+use crate::cluster::raft::membership::{Membership, NodeId};
+use crate::runtime;
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
+/// A node must keep up for this long before leadership returns to it, so that it does not flap.
+const PROBATION: Duration = Duration::from_secs(4);
+
+/// The greater is the better leader.
+fn rank(membership: &Membership, node: &NodeId) -> Option<(bool, u32)> {
+    let member = membership.members().get(node).filter(|_| membership.may_lead(node))?;
+    let preferred = &membership.roster.preferred_zone;
+    Some((preferred.is_some() && member.zone == *preferred, member.priority))
+}
+
+pub async fn run(replica: &Replica) -> Infallible {
+    let mut healthy_since: BTreeMap<NodeId, Instant> = BTreeMap::new();
+    loop {
+        let (healthy, now) = (replica.keeping_up(CHECK_INTERVAL).await, runtime::now());
+        healthy_since =
+            healthy.iter().map(|node| (*node, *healthy_since.get(node).unwrap_or(&now))).collect();
+
+        let present = replica.metrics().membership_config;
+        let rank = |node: &NodeId| rank(present.membership(), node);
+        let own = rank(&replica.node);
+        let proven =
+            healthy_since.iter().filter(|(_, since)| own.is_none() || now >= **since + PROBATION);
+        let best = proven.map(|(node, _)| *node).max_by_key(rank);
+        if let Some(best) = best.filter(|best| rank(best) > own) {
+            tracing::info!(node = best.id, "passing leadership to a better placed node");
+            transfer(replica, best).await;
+            healthy_since.clear();
+        }
+    }
+}
+
+/// The best other voter that answers this leader.
+pub fn successor(replica: &Replica) -> Option<NodeId> {
+    let metrics = replica.metrics();
+    let membership = metrics.membership_config.membership();
+    let matched = |node: &NodeId| metrics.replication.as_ref().and_then(|all| *all.get(node)?);
+    let others = replica.reachable().into_iter().filter(|node| *node != replica.node);
+    let eligible = others.filter(|node| membership.may_lead(node));
+    eligible.max_by_key(|node| (matched(node) >= metrics.local_committed, rank(membership, node)))
+}
+
+/// Returns whether another node has taken over.
+pub async fn transfer(replica: &Replica, successor: NodeId) -> bool {
+    let succeeded = |leader: Option<&Leader>| leader.filter(|it| it.node != replica.node).map(drop);
+    replica.raft.trigger().transfer_leader(successor).await.is_ok()
+        && runtime::timeout(replica.patience(), replica.leader.until(succeeded)).await.is_ok()
+}
