@@ -19,24 +19,26 @@ impl From<u64> for NodeId {
     }
 }
 
-struct OnDisk;
+/// A log prepares segments in the background, so its folder has to outlive the executor.
+struct OnDisk<'a>(&'a TempDir);
 
-impl StoreBuilder<Types, LogStore, Machine, TempDir> for OnDisk {
-    async fn build(&self) -> Result<(TempDir, LogStore, Machine), StorageError<Types>> {
-        let temp = TempDir::new().unwrap();
-        let dir = DataDir::open(temp.path(), None).await.unwrap();
+impl StoreBuilder<Types, LogStore, Machine> for OnDisk<'_> {
+    async fn build(&self) -> Result<((), LogStore, Machine), StorageError<Types>> {
+        let folder = TempDir::new_in(self.0).unwrap().keep();
+        let dir = DataDir::open(&folder, None).await.unwrap();
         let options = LogOptions { segment_bytes: 1 << 20, compress: true };
         let log = Log::open(&dir, options).await.unwrap();
         let archive = Archive::new(Snapshots::open(&dir, 2).await.unwrap());
         let node = NodeId::default();
         let machine = Machine::new(Image::default(), Outbox::new(node, 1), archive, Vec::new());
-        Ok((temp, LogStore::new(log, node), machine))
+        Ok(((), LogStore::new(log, node), machine))
     }
 }
 
 #[test]
 fn storage_passes_openrafts_suite() {
-    crate::runtime::block_on(Suite::test_all(OnDisk)).unwrap();
+    let temp = TempDir::new().unwrap();
+    crate::runtime::block_on(Suite::test_all(OnDisk(&temp))).unwrap();
 }
 
 #[test]

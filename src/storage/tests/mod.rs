@@ -6,11 +6,11 @@ mod model;
 mod recovery;
 mod snapshot;
 
+use std::fs;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::fs;
 
 use bytes::Bytes;
 use rand::rngs::SmallRng;
