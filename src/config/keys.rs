@@ -3,7 +3,9 @@
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 use toml::de::{DeTable, DeValue};
 
-use super::{Auth, Clients, Cluster, Config, CoreTuning, Cores, Listen, Member, Storage, Tls};
+use super::{
+    Auth, Clients, Cluster, Config, CoreTuning, Cores, Listen, Member, PeerTls, Storage, Tls,
+};
 
 pub(super) struct WrongKey {
     /// In bytes from the start of the file.
@@ -33,7 +35,7 @@ impl Table {
 }
 
 /// The top level comes first.
-pub(super) fn tables() -> [Table; 10] {
+pub(super) fn tables() -> [Table; 11] {
     let table = |path, keys| Table { path, is_array: false, keys };
     let array = |path, keys| Table { path, is_array: true, keys };
     [
@@ -41,6 +43,7 @@ pub(super) fn tables() -> [Table; 10] {
         table("listen", keys_of::<Listen>()),
         array("members", keys_of::<Member>()),
         table("cluster", keys_of::<Cluster>()),
+        table("cluster.tls", keys_of::<PeerTls>()),
         table("cores", keys_of::<Cores>()),
         array("cores.tune", keys_of::<CoreTuning>()),
         table("storage", keys_of::<Storage>()),

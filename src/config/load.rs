@@ -41,6 +41,9 @@ impl Config {
         let mut paths = vec![&mut self.data_dir];
         paths.extend(&mut self.log_dir);
         paths.extend(&mut self.cluster.secret_file);
+        if let Some(tls) = &mut self.cluster.tls {
+            paths.extend([&mut tls.certificate, &mut tls.key, &mut tls.ca]);
+        }
         if let Some(tls) = &mut self.tls {
             paths.extend([&mut tls.certificate, &mut tls.key]);
             paths.extend(&mut tls.ca);

@@ -20,7 +20,8 @@ pub use cores::CorePlan;
 pub use listen::OptionalListener;
 pub use secret::{SECRET_FILE_VARIABLE, Secret};
 pub use tables::{
-    Auth, ClientAuth, Clients, Cluster, Config, CoreTuning, Cores, Listen, Member, Storage, Tls,
+    Auth, ClientAuth, Clients, Cluster, Config, CoreTuning, Cores, Listen, Member, PeerTls,
+    Storage, Tls,
 };
 
 /// Each message gives the cause and the cure.

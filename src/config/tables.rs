@@ -91,12 +91,28 @@ pub struct Cluster {
     pub election_timeout_ms: u64,
     /// Where a new cluster keeps its leader.
     pub preferred_zone: Option<String>,
+    pub tls: Option<PeerTls>,
 }
 
 impl Default for Cluster {
     fn default() -> Self {
-        Self { secret_file: None, heartbeat_ms: 50, election_timeout_ms: 300, preferred_zone: None }
+        Self {
+            secret_file: None,
+            heartbeat_ms: 50,
+            election_timeout_ms: 300,
+            preferred_zone: None,
+            tls: None,
+        }
     }
+}
+
+/// PEM files for mutual TLS between peers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PeerTls {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    pub ca: PathBuf,
 }
 
 /// What is left out here is fitted to the machine by [`super::cores::plan`].
