@@ -8,6 +8,7 @@ mod durability;
 mod epoll;
 mod examples;
 mod failover;
+mod faults_links;
 mod frames;
 mod order;
 mod peers;

@@ -1,6 +1,7 @@
 //! Starts nodes, talks to them and waits for them.
 
 mod cluster;
+mod links;
 mod node;
 mod process;
 pub mod raw;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use zookeeper_client::{Acls, Client, CreateMode, CreateOptions};
 
 pub use self::cluster::Cluster;
+pub use self::links::{Link, Links};
 pub use self::node::{Node, ask};
 pub use self::process::{Process, ringkeeper};
 pub use self::sandbox::Sandbox;
