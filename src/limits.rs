@@ -44,6 +44,18 @@ pub const MEMBERS_MAX: usize = 64;
 
 pub const ZONE_BYTES_MAX: usize = 255;
 
+/// Open connections of one HTTP port. Further ones wait to be accepted.
+pub const HTTP_CONNECTIONS_MAX: usize = 64;
+
+/// The head of an HTTP request, and a body that is not streamed.
+pub const HTTP_REQUEST_BYTES_MAX: usize = 64 << 10;
+
+/// Time for an HTTP connection to send the head of its next request.
+pub const HTTP_HEAD_TIMEOUT_MS: u64 = 5_000;
+
+/// How long an HTTP client may take none of a response.
+pub const HTTP_STALL_TIMEOUT_MS: u64 = 60_000;
+
 const _: () = assert!(EXPIRY_GRACE_MS >= 2 * REPORT_INTERVAL_MS);
 const _: () =
     assert!(ENTRY_BYTES_MAX > REQUEST_BYTES_MAX + BATCH_BYTES_TARGET * 2 + IDENTITIES_BYTES_MAX);

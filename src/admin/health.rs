@@ -7,10 +7,11 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{MethodRouter, get};
 
+use super::App;
 use crate::shard::link::Role;
 use crate::shard::{Service, Shared};
 
-pub fn routes() -> Router<Arc<Shared>> {
+pub fn routes() -> Router<App> {
     let leads = |service| matches!(service, Service::Full(Role::Leader | Role::Standalone));
     Router::new()
         .route("/health/live", probe(|_| true))
@@ -18,7 +19,7 @@ pub fn routes() -> Router<Arc<Shared>> {
         .route("/health/leader", probe(leads))
 }
 
-fn probe(holds: fn(Service) -> bool) -> MethodRouter<Arc<Shared>> {
+fn probe(holds: fn(Service) -> bool) -> MethodRouter<App> {
     get(async move |State(shared): State<Arc<Shared>>| match holds(shared.service()) {
         true => (StatusCode::OK, "yes\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "no\n"),

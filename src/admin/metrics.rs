@@ -12,11 +12,12 @@ use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
+use super::App;
 use crate::shard::{Figure, Shared};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub fn routes() -> Router<Arc<Shared>> {
+pub fn routes() -> Router<App> {
     let scrape = async |State(shared): State<Arc<Shared>>| {
         let mut registry = Registry::default();
         registry.register_collector(Box::new(Figures(shared.figures())));

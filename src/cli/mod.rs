@@ -1,6 +1,8 @@
 //! The command line.
 
+mod cluster;
 mod dev;
+mod remote;
 mod serve;
 
 use std::error::Error;
@@ -13,6 +15,7 @@ Examples:
   ringkeeper serve --config node.toml          one node of a cluster
   ringkeeper serve --config node.toml --check  validate a config and print its effect
   ringkeeper dev --nodes 3                     a cluster on this machine
+  ringkeeper cluster status                    its nodes, and what failures it survives
 
 Logs go to standard error. RUST_LOG sets their level, as in RUST_LOG=debug.";
 
@@ -30,6 +33,8 @@ enum Command {
     Serve(serve::Serve),
     /// Run a cluster on this machine, for trying things out
     Dev(dev::Dev),
+    /// Show or change the nodes of a running cluster
+    Cluster(cluster::Cluster),
 }
 
 /// An error here is only ever shown, and its message is complete without its sources.
@@ -40,6 +45,7 @@ impl Cli {
         match self.command {
             Command::Serve(serve) => serve.run(),
             Command::Dev(dev) => dev.run(),
+            Command::Cluster(cluster) => cluster.run(),
         }
     }
 }

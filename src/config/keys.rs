@@ -4,7 +4,7 @@ use serde::de::{self, Deserialize, Deserializer, Visitor};
 use toml::de::{DeTable, DeValue};
 
 use super::{
-    Auth, Clients, Cluster, Config, CoreTuning, Cores, Listen, Member, PeerTls, Storage, Tls,
+    Admin, Auth, Clients, Cluster, Config, CoreTuning, Cores, Listen, Member, PeerTls, Storage, Tls,
 };
 
 pub(super) struct WrongKey {
@@ -35,7 +35,7 @@ impl Table {
 }
 
 /// The top level comes first.
-pub(super) fn tables() -> [Table; 11] {
+pub(super) fn tables() -> [Table; 12] {
     let table = |path, keys| Table { path, is_array: false, keys };
     let array = |path, keys| Table { path, is_array: true, keys };
     [
@@ -49,6 +49,7 @@ pub(super) fn tables() -> [Table; 11] {
         table("storage", keys_of::<Storage>()),
         table("clients", keys_of::<Clients>()),
         table("auth", keys_of::<Auth>()),
+        table("admin", keys_of::<Admin>()),
         table("tls", keys_of::<Tls>()),
     ]
 }

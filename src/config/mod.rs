@@ -7,6 +7,7 @@ mod listen;
 mod load;
 mod secret;
 mod tables;
+mod token;
 mod validate;
 
 #[cfg(test)]
@@ -20,9 +21,10 @@ pub use cores::CorePlan;
 pub use listen::OptionalListener;
 pub use secret::{SECRET_FILE_VARIABLE, Secret};
 pub use tables::{
-    Auth, ClientAuth, Clients, Cluster, Config, CoreTuning, Cores, Listen, Member, PeerTls,
+    Admin, Auth, ClientAuth, Clients, Cluster, Config, CoreTuning, Cores, Listen, Member, PeerTls,
     Storage, Tls,
 };
+pub use token::read_token;
 
 /// Each message gives the cause and the cure.
 #[derive(Debug, thiserror::Error)]

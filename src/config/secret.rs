@@ -13,7 +13,7 @@ pub const SECRET_FILE_VARIABLE: &str = "RINGKEEPER_SECRET_FILE";
 
 const SECRET_BYTES_MIN: usize = 16;
 const SECRET_FILE_BYTES_MAX: usize = 4096;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const HIDDEN: &str = "(hidden)";
 
 impl Config {
@@ -59,11 +59,12 @@ fn read_secret(path: &Path) -> Result<Vec<u8>, Error> {
 }
 
 fn how_to_make(path: &Path) -> String {
+    format!("give every node a copy of the same file. To make one: {}", command_to_make(path))
+}
+
+pub(super) fn command_to_make(path: &Path) -> String {
     let path = path.display().to_string().replace('\'', r"'\''");
-    format!(
-        "give every node a copy of the same file. To make one: \
-         (umask 077; head -c 32 /dev/urandom | base64 > '{path}')"
-    )
+    format!("(umask 077; head -c 32 /dev/urandom | base64 > '{path}')")
 }
 
 /// A string that neither `Debug` nor serialization shows.

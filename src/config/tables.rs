@@ -25,6 +25,7 @@ pub struct Config {
     pub storage: Storage,
     pub clients: Clients,
     pub auth: Auth,
+    pub admin: Admin,
     pub tls: Option<Tls>,
 }
 
@@ -42,6 +43,7 @@ impl Default for Config {
             storage: Storage::default(),
             clients: Clients::default(),
             auth: Auth::default(),
+            admin: Admin::default(),
             tls: None,
         }
     }
@@ -168,6 +170,8 @@ pub struct Clients {
     pub connections_per_address: usize,
     /// Without a quorum, serve reads to the clients that ask for that.
     pub read_only: bool,
+    /// Accept ZooKeeper's `reconfig` request.
+    pub reconfig: bool,
     /// Four-letter words to allow besides the safe ones, or `"*"`.
     pub words: Vec<String>,
 }
@@ -181,6 +185,7 @@ impl Default for Clients {
             clickhouse_request_bytes_max: CLICKHOUSE_REQUEST_BYTES_DEFAULT,
             connections_per_address: 0,
             read_only: false,
+            reconfig: false,
             words: Vec::new(),
         }
     }
@@ -197,6 +202,15 @@ pub struct Auth {
     /// Passwords by user name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub sasl_users: BTreeMap<String, Secret>,
+}
+
+/// Files that each hold one token for the admin port.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Admin {
+    pub token_file: Option<PathBuf>,
+    pub operator_token_file: Option<PathBuf>,
+    pub viewer_token_file: Option<PathBuf>,
 }
 
 /// PEM files for the secure client port.

@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use self::ports::Ports;
-use crate::admin;
+use crate::admin::{self, App, Tokens};
 use crate::cluster::{self, Exit, Hub};
 use crate::config::{self, Config};
 use crate::runtime::{self, ExecutorOptions, StartError};
@@ -52,7 +52,13 @@ pub fn run(config: Config) -> Result<(), Error> {
     let Ports { clients, peer, admin, metrics } = Ports::open(&config, shard_count)?;
 
     let (hub, links) = Hub::new(shard_count);
-    let handle = hub.handle();
+    let app = App {
+        shared: shared.clone(),
+        cluster: hub.handle(),
+        config: Arc::new(config.clone()),
+        tokens: Arc::new(Tokens::load(&config)?),
+    };
+    let status = app.cluster.status.clone();
     let (stop, stop_asked) = oneshot::channel();
     let (raft_ended, raft_result) = oneshot::channel();
     let mut shards = clients.into_iter().zip(links).enumerate();
@@ -81,7 +87,7 @@ pub fn run(config: Config) -> Result<(), Error> {
     );
 
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        admin::start(&shared, admin, metrics)?;
+        admin::start(app, admin, metrics)?;
         tokio::spawn(reload_tls(shared));
         let signalled = stop_signal()?;
         let ended = raft_result.map(|ended| ended.expect("the Raft core reports before it ends"));
@@ -92,7 +98,7 @@ pub fn run(config: Config) -> Result<(), Error> {
                 Exit::Stopped => Ok(()),
             },
             () = signalled => None,
-            cores = restart::limit_changed(handle.status, plan.len(), full_plan.len()) => Some(cores),
+            cores = restart::limit_changed(status, plan.len(), full_plan.len()) => Some(cores),
         };
         tracing::info!("stopping");
         stop.send(()).ok();

@@ -31,6 +31,11 @@ pub trait DiskFile: Send + Sync {
     fn sync(&self) -> io::Result<()>;
 }
 
+/// [`super::fs::create_directory`] for a thread that is no core.
+pub fn create_directory_blocking(path: &Path) -> io::Result<()> {
+    System.create_directory(path)
+}
+
 /// The kernel's file systems.
 pub(super) struct System;
 

@@ -17,6 +17,7 @@ mod turns;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+pub use disk::create_directory_blocking;
 pub use executor::{
     ExecutorOptions, StartError, block_on, blocking, spawn, start_core, yield_if_needed, yield_now,
 };

@@ -63,6 +63,11 @@ impl Dev {
             }
             thread::sleep(START_POLL_INTERVAL);
         }
+        for (_, config) in &configs {
+            let (admin, token) = (config.admin_address().address, config.admin_token_file());
+            info!("node {}: http://{admin}/ takes the token in {}", config.id, token.display());
+        }
+        info!("to see the nodes: ringkeeper cluster status --config {}", configs[0].0.display());
         let addresses = configs.iter().map(|(_, config)| config.client_address().to_string());
         info!("the cluster serves, and Ctrl-C stops it; its connect string follows");
         writeln!(io::stdout(), "{}", Vec::from_iter(addresses).join(","))?;
