@@ -27,17 +27,16 @@ def digest(login: str) -> str:
     return f"{login.split(':')[0]}:{hashed}"
 
 
-GOOD_IDS: list[tuple[str | None, str | None]] = [
+GOOD_IDS = [
     *[("world", "anyone")] * 4,
     *[("auth", "")] * 2,
-    ("auth", None),
     *(("digest", digest(login)) for login in LOGINS),
     *(("ip", net) for net in ("127.0.0.1", "127.0.0.0/8", "0.0.0.0/0", "192.0.2.0/24", "::1")),
     ("sasl", "ann"),
     ("sasl", "ann/host@EXAMPLE.COM"),
     ("x509", "CN=ann,O=Example"),
 ]
-ODD_IDS: list[tuple[str | None, str | None]] = [
+ODD_IDS = [
     *(("digest", name) for name in ("ann", "a:b:c", "ann:", ":x", "a:b:", "")),
     *(
         ("ip", net)
@@ -48,7 +47,6 @@ ODD_IDS: list[tuple[str | None, str | None]] = [
     ("x509", "ann"),
     ("nonsense", "ann"),
     ("", ""),
-    (None, "anyone"),
 ]
 NAMES = ("a", "b", "c", "ab", "é", ".a", "a b", "n" * 300)
 BAD_ENDINGS = ("/", "//x", "/.", "/..", "/./x", "\0", "\x01", "\x7f", "\ue000", "😀", "\udcff")
@@ -141,7 +139,9 @@ class Requests:
             Acl(self.mostly([ALL, self.rng.randrange(32)], [0, 63, -1]), *identity)
             for identity in (self.mostly(GOOD_IDS, ODD_IDS) for _ in range(self.rng.randint(1, 3)))
         ]
-        return self.mostly([entries], [None, [], entries * 2])
+        # A null stands alone, because ZooKeeper trips over it when it looks for duplicates.
+        nulls = [[Acl(ALL, "auth", None)], [Acl(ALL, None, "anyone")]]
+        return self.mostly([entries], [None, [], entries * 2, *nulls], 0.12)
 
     def create(self, op: Op | None = None, path: str | None = None) -> Request:
         op = op or self.rng.choices(CREATES, (4, 4, 1, 1))[0]
@@ -152,7 +152,9 @@ class Requests:
         elif not path:
             path = self.bad_path() if self.chance(0.07) else self.remember(self.child())
         fields = (path, self.data(), self.acl() if self.chance(0.2) else OPEN, flags)
-        ttl = Long(self.mostly([HOUR_MS, 2**40 - 1], [0, -1, -2, 2**40], 0.2))
+        # A negative TTL with the flags of another kind of node would crash ZooKeeper.
+        bad_ttls = [0, 2**40, *([-1, -2] if flags in (5, 6) else [])]
+        ttl = Long(self.mostly([HOUR_MS, 2**40 - 1], bad_ttls, 0.2))
         return Request(op, (*fields, ttl) if op == Op.CREATE_TTL else fields)
 
     def delete(self) -> Request:

@@ -159,7 +159,8 @@ class Script:
                 scheme = self.rng.choice(["nonsense", "world", "sasl", "x509", ""])
                 self.send(client, Request(Op.AUTH, (0, scheme, "ann:secret")))
             case 3:
-                self.send(client, Request(Op.AUTH, (0, "digest", "ann:secret"), self.rng.random()))
+                whole = [Request(Op.AUTH, (0, "digest", "ann:secret")), Request(Op.SASL, (b"x",))]
+                self.send(client, replace(self.rng.choice(whole), share=self.rng.random()))
             case _:
                 self.send(client, Request(Op.SASL, (b"",)))
                 self.send(client, Request(Op.SASL, (b"nonsense",)))

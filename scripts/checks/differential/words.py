@@ -21,7 +21,6 @@ MNTR_KEYS = """
     packets_received packets_sent num_alive_connections outstanding_requests znode_count watch_count
     ephemerals_count approximate_data_size open_file_descriptor_count max_file_descriptor_count
     global_sessions local_sessions auth_failed_count learners synced_followers synced_observers
-    synced_non_voting_followers pending_syncs leader_uptime
     last_proposal_size min_proposal_size max_proposal_size
 """
 #: ZooKeeper dropped this key in 3.6, and tools still look for it.
