@@ -1,6 +1,7 @@
 //! The HTTP ports. They run on the housekeeping thread, off the data cores.
 
 mod auth;
+mod backup;
 mod failure;
 mod health;
 mod metrics;
@@ -55,6 +56,7 @@ fn open_routes() -> Router<App> {
 /// A handler asks for a token by taking one of the extractors in [`auth`] as its first argument.
 fn admin_routes() -> Router<App> {
     let mut routes = open_routes();
+    routes = routes.merge(backup::routes());
     routes = routes.merge(topology::routes());
     routes
 }

@@ -1,8 +1,13 @@
 //! The command line.
 
+mod backup;
 mod cluster;
+mod completions;
 mod dev;
+mod inspect;
+mod recover;
 mod remote;
+mod restore;
 mod serve;
 
 use std::error::Error;
@@ -16,6 +21,7 @@ Examples:
   ringkeeper serve --config node.toml --check  validate a config and print its effect
   ringkeeper dev --nodes 3                     a cluster on this machine
   ringkeeper cluster status                    its nodes, and what failures it survives
+  ringkeeper backup --to night.backup          a consistent copy, while it serves
 
 Logs go to standard error. RUST_LOG sets their level, as in RUST_LOG=debug.";
 
@@ -35,6 +41,16 @@ enum Command {
     Dev(dev::Dev),
     /// Show or change the nodes of a running cluster
     Cluster(cluster::Cluster),
+    /// Take a consistent copy from a running cluster
+    Backup(backup::Backup),
+    /// Found a new cluster from a backup, or from any moment in a log
+    Restore(restore::Restore),
+    /// Make a cluster of one from a survivor, after the quorum is lost for good
+    Recover(recover::Recover),
+    /// Verify and list a backup or a stopped node, or compare two live servers
+    Inspect(inspect::Inspect),
+    /// Print a shell's completion script
+    Completions(completions::Completions),
 }
 
 /// An error here is only ever shown, and its message is complete without its sources.
@@ -46,6 +62,11 @@ impl Cli {
             Command::Serve(serve) => serve.run(),
             Command::Dev(dev) => dev.run(),
             Command::Cluster(cluster) => cluster.run(),
+            Command::Backup(backup) => backup.run(),
+            Command::Restore(restore) => restore.run(),
+            Command::Recover(recover) => recover.run(),
+            Command::Inspect(inspect) => inspect.run(),
+            Command::Completions(completions) => completions.run(),
         }
     }
 }

@@ -76,7 +76,7 @@ impl Archive {
         Ok(image)
     }
 
-    async fn load(&self, index: u64) -> Result<Image, Error> {
+    pub async fn load(&self, index: u64) -> Result<Image, Error> {
         let unreadable = |cause| Error::Unreadable { path: self.snapshots.path(index), cause };
         let mut reader = self.snapshots.read(index).await?;
         let mut loader = ImageLoader::default();

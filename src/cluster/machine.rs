@@ -149,7 +149,12 @@ impl Machine {
     }
 }
 
-fn apply_membership(image: &mut Image, at: LogId, membership: Membership, changes: &mut Changes) {
+pub fn apply_membership(
+    image: &mut Image,
+    at: LogId,
+    membership: Membership,
+    changes: &mut Changes,
+) {
     let mut text = membership.server_lines();
     if text != image.membership.membership().server_lines() {
         if !text.is_empty() {

@@ -16,6 +16,7 @@ mod image;
 mod leader;
 mod leases;
 mod machine;
+pub mod offline;
 mod outbox;
 mod peer;
 mod proposer;

@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod backup;
 mod catch_up;
 mod dev;
 mod durability;
