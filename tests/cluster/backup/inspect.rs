@@ -32,7 +32,7 @@ async fn a_stopped_node_is_verified_and_listed_but_never_changed() {
     assert!(![summary, tree, log].concat().contains("secret"));
     assert!(files(folder) == before);
 
-    for (extension, offset) in [("snapshot", 50), ("segment", 60)] {
+    for (extension, offset) in [("snapshot", 50), ("segment", 20)] {
         let of_kind = |path: &PathBuf| path.extension().is_some_and(|it| it == extension);
         let (path, (bytes, _)) = before.iter().find(|(path, _)| of_kind(path)).unwrap();
         let mut bytes = bytes.clone();
@@ -46,10 +46,13 @@ async fn a_stopped_node_is_verified_and_listed_but_never_changed() {
 }
 
 #[tokio::test]
-async fn a_comparison_reports_each_kind_of_difference() {
+async fn live_servers_are_compared_and_their_files_left_alone() {
     let sandbox = &Sandbox::new().await;
     let (mut first, mut second) = (target(sandbox, 1), target(sandbox, 2));
     first.start().await;
+    // It waits for the lock for a while, so it overlaps the rest.
+    let offline = ringkeeper(&["inspect", first.config.data_dir.to_str().unwrap()]);
+    let mut offline = Process::spawn(offline, &sandbox.path("offline"));
     let client = first.client().await;
     client.auth("digest", b"ann:password").await.unwrap();
     let private = CreateMode::Persistent.with_acls(Acls::creator_all());
@@ -94,10 +97,5 @@ async fn a_comparison_reports_each_kind_of_difference() {
 
     second.kill();
     assert_mentions(&refusal(sandbox, &compare).await, &["cannot open a session"]);
-}
-
-#[tokio::test]
-async fn a_running_node_is_not_read() {
-    let cluster = Cluster::start(1).await;
-    assert_mentions(&refusal(&cluster.sandbox, "inspect node-1").await, &["running node"]);
+    assert_mentions(&offline.refusal().await, &["running node"]);
 }
