@@ -215,7 +215,7 @@ impl Core {
     ) -> Result<(), Stall> {
         let barred = self.shared.config.auth.required && !connection.authenticated;
         let request = Request::parse(header.opcode, body, connection.dialect);
-        let authenticates = matches!(request, Ok(Request::Auth { .. } | Request::Sasl { .. }));
+        let authenticates = [OpCode::Auth.code(), OpCode::Sasl.code()].contains(&header.opcode);
         let ends = barred || matches!(request, Err(ParseError::UnknownOpcode(_)));
         // So the identities of a connection never change under a request that waits.
         if (authenticates || ends) && !connection.is_settled() {
@@ -226,6 +226,11 @@ impl Core {
                 self.add_auth(connection, header, &scheme, credentials);
             }
             Ok(Request::Sasl { token }) => self.continue_sasl(connection, header, token),
+            // Clients take any answer but AuthFailed for success, so ZooKeeper gives none.
+            Err(error) if authenticates => {
+                self.complain(connection, format_args!("closing the connection: {error}"));
+                self.drain(connection);
+            }
             _ if barred => {
                 self.complain(connection, "closing the connection: auth.required is set");
                 self.say_last(connection, header, 0, ErrorCode::SessionClosedRequireAuth);

@@ -54,6 +54,16 @@ fn an_unknown_scheme_fails_and_closes() {
 }
 
 #[test]
+fn credentials_that_do_not_parse_close_the_connection_after_earlier_replies() {
+    for opcode in [OpCode::Auth, OpCode::Sasl] {
+        let mut rig = Rig::new();
+        let client = rig.connect(0);
+        assert_eq!(rig.ask(client, &[set("/", "1"), bare(opcode), get("/")]), ["Ok"]);
+        assert!(!rig.is_open(client));
+    }
+}
+
+#[test]
 fn only_the_super_digest_passes_every_acl_and_counts_as_authenticated() {
     let mut rig = Rig::with(|config| {
         config.auth.required = true;
