@@ -128,7 +128,7 @@ impl<'a> Request<'a> {
                 Self::Write(Write::Multi(Steps::parse(reader, Op::parse_in_multi, drop)?))
             }
             OpCode::SetAcl => Self::Write(Write::SetAcl {
-                path: reader.path()?,
+                path: reader.text()?,
                 acl: reader.read()?,
                 version: reader.i32()?,
             }),

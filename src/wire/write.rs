@@ -180,7 +180,8 @@ impl<'a> Op<'a> {
                 Self::RemoveRecursive { path: reader.path()?, limit: reader.u32()? }
             }
             OpCode::SetData => Self::SetData {
-                path: reader.path()?,
+                // Here and in setACL, ZooKeeper takes null for a bad path, not for a bad body.
+                path: reader.text()?,
                 data: reader.nullable()?,
                 version: reader.i32()?,
             },
