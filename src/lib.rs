@@ -10,5 +10,6 @@ pub mod runtime;
 pub mod shard;
 pub mod state;
 pub mod storage;
+mod tls;
 pub mod topology;
 pub mod wire;

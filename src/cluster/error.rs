@@ -10,6 +10,8 @@ pub enum Error {
     #[error(transparent)]
     Storage(#[from] storage::Error),
     #[error(transparent)]
+    Tls(#[from] crate::tls::TlsError),
+    #[error(transparent)]
     Io(#[from] io::Error),
     #[error(
         "{dir:?} belongs to node {owner}, but the config says id = {id}; correct id or data_dir"

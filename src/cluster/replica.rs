@@ -15,7 +15,7 @@ use super::identity::{ClusterId, Identity};
 use super::leader::LeaderWatch;
 use super::machine::Machine;
 use super::outbox::Outbox;
-use super::peer::{Credentials, Dialer, Network};
+use super::peer::{Certificates, Credentials, Dialer, Network};
 use super::raft::membership::NodeId;
 use super::raft::{self, LogStore, Raft, Types};
 use super::startup::Files;
@@ -60,6 +60,10 @@ impl Replica {
             identity: Cell::new(identity),
             seed: image.seed(),
             secret: secret.unwrap_or_default(),
+            certificates: match config.cluster.tls.clone() {
+                Some(files) => Some(Certificates::load(files).await?),
+                None => None,
+            },
             patience: PATIENCE_MIN
                 .max(Duration::from_millis(3 * config.cluster.election_timeout_ms)),
         };

@@ -22,17 +22,17 @@ impl Config {
         self.cluster.secret_file.clone().or_else(|| from_environment().map(PathBuf::from))
     }
 
-    /// The secret that peers prove to each other. `None` only if all of them are on loopback.
+    /// The secret that peers prove to each other. `None` only with TLS, or all on loopback.
     pub fn secret(&self) -> Result<Option<Vec<u8>>, Error> {
         if let Some(path) = self.secret_file() {
             return read_secret(&path).map(Some);
         }
         let mut peers = self.members.iter().map(|member| &member.peer).chain(&self.listen.peer);
-        match peers.find(|peer| !peer.is_loopback()) {
+        match peers.find(|peer| !peer.is_loopback() && self.cluster.tls.is_none()) {
             None => Ok(None),
             Some(peer) => Err(Error::Invalid(format!(
-                "the peer address {peer} is not on loopback, so the nodes need a shared secret; \
-                 name its file in cluster.secret_file or {SECRET_FILE_VARIABLE}, and {}",
+                "the peer address {peer} is not on loopback, so the nodes need [cluster.tls] or a \
+                 shared secret; name its file in cluster.secret_file or {SECRET_FILE_VARIABLE}, and {}",
                 how_to_make(Path::new("ringkeeper.secret"))
             ))),
         }

@@ -5,7 +5,6 @@ mod restart;
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -19,7 +18,6 @@ use crate::config::{self, Config};
 use crate::runtime::{self, ExecutorOptions, StartError};
 use crate::shard::{self, Shared, TlsError};
 
-const TLS_RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 /// Files that are not clients: the log, peers, rings.
 const RESERVED_FILES: u64 = 256;
 
@@ -141,7 +139,7 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
 
 async fn reload_tls(shared: Arc<Shared>) {
     loop {
-        tokio::time::sleep(TLS_RELOAD_INTERVAL).await;
+        tokio::time::sleep(crate::tls::RELOAD_INTERVAL).await;
         shared.reload_tls();
     }
 }

@@ -13,6 +13,7 @@ use bytes::{Buf, BufMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::tls::Transport;
 use crate::limits::ENTRY_BYTES_MAX;
 use crate::runtime::{self, Sleep, Stream};
 
@@ -25,7 +26,7 @@ const READ_BYTES_MIN: usize = 16 << 10;
 const BUFFER_BYTES_KEPT: usize = 4 << 20;
 
 pub struct Channel {
-    stream: Stream,
+    stream: Transport,
     frame_bytes_max: usize,
     /// `input[taken..filled]` has arrived and is not decoded yet.
     input: Vec<u8>,
@@ -40,6 +41,10 @@ pub struct Channel {
 
 impl Channel {
     pub fn new(stream: Stream) -> Self {
+        Self::over(Transport::Plain(stream))
+    }
+
+    pub(super) fn over(stream: Transport) -> Self {
         Self {
             stream,
             frame_bytes_max: GREETING_BYTES_MAX,
@@ -73,7 +78,7 @@ impl Channel {
         self.sent = 0;
         self.output.clear();
         self.output.shrink_to(BUFFER_BYTES_KEPT);
-        Poll::Ready(Ok(()))
+        self.stream.poll_flush(cx)
     }
 
     pub fn poll_receive<T: DeserializeOwned>(
@@ -183,7 +188,8 @@ pub fn decode_frame<T: DeserializeOwned>(
     let Some((mut header, rest)) = bytes.split_at_checked(HEADER_BYTES) else { return Ok(None) };
     let (length, body_crc) = (header.get_u32_le() as usize, header.get_u32_le());
     if header.get_u32_le() != crc32fast::hash(&bytes[..8]) {
-        return invalid("a frame's header is damaged, or the peer is no Ringkeeper".into());
+        let causes = "a frame's header is damaged, or the peer uses TLS or is no Ringkeeper";
+        return invalid(causes.into());
     }
     if length > body_bytes_max {
         return invalid(format!("a frame of {length} bytes is over the limit of {body_bytes_max}"));

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 use super::Channel;
+use super::tls::{self, Certificates};
 use crate::cluster::identity::{ClusterId, Identity};
 use crate::cluster::raft::entry::encode;
 use crate::cluster::raft::membership::{NodeId, Origin};
@@ -40,24 +41,38 @@ enum End {
 pub struct Credentials {
     pub identity: Cell<Identity>,
     pub seed: Option<Origin>,
-    /// Empty where all peers are on loopback and none is set.
+    /// Empty if none is set, which needs TLS or all peers on loopback.
     pub secret: Vec<u8>,
+    pub certificates: Option<Certificates>,
     /// How long a link may make no progress.
     pub patience: Duration,
 }
 
 impl Credentials {
     pub async fn call(&self, address: &str) -> io::Result<(Channel, Hello)> {
-        let greet = async { self.greet(Stream::connect(address).await?, End::Caller).await };
-        runtime::timeout(self.patience, greet).await?
+        let greet = async {
+            let stream = Stream::connect(address).await?;
+            let channel = match &self.certificates {
+                Some(ours) => Channel::over(Box::pin(ours.call(stream, address)).await?),
+                None => Channel::new(stream),
+            };
+            self.greet(channel, End::Caller).await
+        };
+        runtime::timeout(self.patience, greet).await?.map_err(tls::explain)
     }
 
     pub async fn answer(&self, stream: Stream) -> io::Result<(Channel, Hello)> {
-        runtime::timeout(self.patience, self.greet(stream, End::Answerer)).await?
+        let greet = async {
+            let channel = match &self.certificates {
+                Some(ours) => Channel::over(Box::pin(ours.answer(stream)).await?),
+                None => Channel::new(stream),
+            };
+            self.greet(channel, End::Answerer).await
+        };
+        runtime::timeout(self.patience, greet).await?.map_err(tls::explain)
     }
 
-    async fn greet(&self, stream: Stream, end: End) -> io::Result<(Channel, Hello)> {
-        let mut channel = Channel::new(stream);
+    async fn greet(&self, mut channel: Channel, end: End) -> io::Result<(Channel, Hello)> {
         let (Identity { node, cluster, has_peers, .. }, seed) = (self.identity.get(), self.seed);
         let ours = Hello {
             version: PROTOCOL_VERSION,

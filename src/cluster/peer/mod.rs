@@ -10,9 +10,11 @@ pub mod message;
 mod network;
 mod pipeline;
 mod server;
+mod tls;
 
 pub use channel::Channel;
 pub use dialer::{Dialer, Peer};
 pub use greeting::{Credentials, Hello};
 pub use network::Network;
 pub use server::serve;
+pub use tls::Certificates;

@@ -1,10 +1,9 @@
-//! The files in `tls/` are self-signed certificates for `localhost`, each with its key.
-
 use std::io::{Read, Write};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use md5::{Digest, Md5};
+use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
@@ -17,8 +16,18 @@ use crate::state::digest_id;
 use crate::wire::{OpCode, Put, Reader};
 
 const HANDSHAKE_REPLY_BYTES: usize = 41;
-const FIRST: &[u8] = include_bytes!("tls/first.pem");
-const SECOND: &[u8] = include_bytes!("tls/second.pem");
+static FIRST: LazyLock<Vec<u8>> = LazyLock::new(|| self_signed("first"));
+static SECOND: LazyLock<Vec<u8>> = LazyLock::new(|| self_signed("second"));
+
+/// A certificate for `localhost` and its key, as PEM.
+fn self_signed(name: &str) -> Vec<u8> {
+    let key = KeyPair::generate().unwrap();
+    let mut params = CertificateParams::new(["localhost".into()]).unwrap();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::OrganizationName, "Ringkeeper tests");
+    params.distinguished_name.push(DnType::CommonName, name);
+    (params.self_signed(&key).unwrap().pem() + &key.serialize_pem()).into_bytes()
+}
 
 fn parse_users(body: &[u8]) -> Vec<String> {
     let mut body = Reader::new(body);
@@ -109,8 +118,8 @@ fn sasl_gives_an_identity_or_closes() {
 /// The server is [`FIRST`], and trusts [`SECOND`].
 fn configure_tls(config: &mut Config, directory: &Path, client_auth: ClientAuth) {
     let (own, ca) = (directory.join("own.pem"), directory.join("ca.pem"));
-    std::fs::write(&own, FIRST).unwrap();
-    std::fs::write(&ca, SECOND).unwrap();
+    std::fs::write(&own, &*FIRST).unwrap();
+    std::fs::write(&ca, &*SECOND).unwrap();
     config.tls = Some(Tls { certificate: own.clone(), key: own, ca: Some(ca), client_auth });
 }
 
@@ -119,7 +128,7 @@ fn visit(rig: &mut Rig, trusted: &[u8], own: Option<&[u8]>) -> Result<Vec<String
     let certificate = |pem| CertificateDer::from_pem_slice(pem).unwrap();
     let mut roots = RootCertStore::empty();
     roots.add(certificate(trusted))?;
-    let config = ClientConfig::builder_with_provider(crate::shard::tls::provider())
+    let config = ClientConfig::builder_with_provider(crate::tls::provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots);
     let config = match own {
@@ -164,9 +173,9 @@ fn a_trusted_certificate_is_an_identity() {
             config.auth.super_x509 = Some(subject.into());
         });
         let expected = ["ip:127.0.0.1", &format!("x509:{subject}"), "super:"];
-        assert_eq!(visit(&mut rig, FIRST, Some(SECOND)).unwrap(), expected);
-        assert!(visit(&mut rig, FIRST, Some(FIRST)).is_err());
-        assert_eq!(visit(&mut rig, FIRST, None).is_ok(), client_auth == ClientAuth::Want);
+        assert_eq!(visit(&mut rig, &FIRST, Some(&SECOND)).unwrap(), expected);
+        assert!(visit(&mut rig, &FIRST, Some(&FIRST)).is_err());
+        assert_eq!(visit(&mut rig, &FIRST, None).is_ok(), client_auth == ClientAuth::Want);
     }
 }
 
@@ -174,10 +183,10 @@ fn a_trusted_certificate_is_an_identity() {
 fn changed_files_are_reloaded_unless_they_are_unusable() {
     let directory = tempfile::tempdir().unwrap();
     let mut rig = Rig::with(|config| configure_tls(config, directory.path(), ClientAuth::None));
-    for text in [SECOND, b"half written"] {
+    for text in [&SECOND[..], b"half written"] {
         std::fs::write(directory.path().join("own.pem"), text).unwrap();
         rig.shared.reload_tls();
-        assert_eq!(visit(&mut rig, SECOND, None).unwrap(), ["ip:127.0.0.1"]);
+        assert_eq!(visit(&mut rig, &SECOND, None).unwrap(), ["ip:127.0.0.1"]);
     }
     let error = Shared::new(&rig.shared.config, 1).err().unwrap().to_string();
     assert!(error.contains("own.pem\" as tls.certificate: it has no certificate"), "{error}");
