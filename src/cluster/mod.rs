@@ -38,6 +38,14 @@ use crate::config::Config;
 use crate::runtime::{self, BoundSocket, Listener, fs};
 use crate::shard::link::ToShard;
 
+/// The decoders of what peers send and snapshots hold, for the fuzz targets.
+#[doc(hidden)]
+pub mod decoders {
+    pub use super::image::ImageLoader;
+    pub use super::peer::{Channel, Hello, message};
+    pub use super::raft::{Types, Vote, entry, log_id, membership};
+}
+
 const DISK_RETRY_DELAY: Duration = Duration::from_secs(1);
 /// A node that ran out of space waits for this much, so that it does not fail again at once.
 const FREE_BYTES_MIN: u64 = 4 << 20;

@@ -2,24 +2,7 @@
 
 use std::fs;
 
-use crate::harness::{Cluster, Node, Writer, create, read, wait_until};
-
-/// Writes and snapshots until the node's log no longer holds the entry after `index`.
-async fn trim_log_past(node: &Node, index: u64) {
-    let client = node.client().await;
-    // The log is kept back to the older of two snapshots.
-    for _ in 0..2 {
-        let before = node.figure("lgif", "last_log_idx").await;
-        client.set_data("/", b"newer", None).await.unwrap();
-        wait_until("a snapshot", async || {
-            node.word("csnp").await;
-            node.figure("lgif", "last_snapshot_idx").await > before
-        })
-        .await;
-    }
-    let trimmed = async || node.figure("lgif", "first_log_idx").await > index + 1;
-    wait_until("the log to be trimmed", trimmed).await;
-}
+use crate::harness::{Cluster, Writer, create, read};
 
 /// Stops a follower, changes the tree, and checks the follower once it serves again. Returns the
 /// index of its snapshot before and after.
@@ -29,7 +12,6 @@ async fn catch_up(trim_logs: bool) -> (u64, u64) {
     create(&cluster[absent].client().await, "/deleted", b"").await;
     let snapshot_before = cluster[absent].figure("lgif", "last_snapshot_idx").await;
     cluster[absent].kill();
-    let last_seen = cluster[leader].figure("lgif", "last_log_idx").await;
 
     let client = cluster[leader].client().await;
     client.delete("/deleted", None).await.unwrap();
@@ -38,7 +20,7 @@ async fn catch_up(trim_logs: bool) -> (u64, u64) {
     let written = writer.finish().await;
     if trim_logs {
         for node in cluster.iter().filter(|node| node.is_started()) {
-            trim_log_past(node, last_seen).await;
+            node.trim_log().await;
         }
     }
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::harness::{Cluster, Link, Links, Writer, wait_until};
+use crate::harness::raw::{Connection, Hello, Request};
+use crate::harness::{Cluster, Link, Links, Writer, create, read, wait_until};
 
 async fn start() -> (Cluster, Links) {
     let mut cluster = Cluster::new(3).await;
@@ -61,5 +62,67 @@ async fn a_corrupt_byte_costs_only_a_connection() {
     let written = writer.finish().await;
     for node in cluster.iter() {
         written.verify(&node.client().await).await;
+    }
+}
+
+#[tokio::test]
+async fn what_a_leader_logged_alone_is_gone_once_it_takes_a_snapshot() {
+    let (mut cluster, links) = start().await;
+    let (leader, followers) = cluster.roles().await;
+    let mut stranded = cluster[leader].raw_client().await;
+    let logged = async || cluster[leader].figure("lgif", "last_log_idx").await;
+    create(&cluster[followers[0]].client().await, "/before", b"").await;
+
+    links.isolate(&[leader], Link::Cut);
+    let before = logged().await;
+    stranded.send([Request::create("/abandoned", b"")]).await;
+    wait_until("the write to be logged", async || logged().await > before).await;
+    stranded.closed().await;
+    for follower in followers {
+        cluster[follower].trim_log().await;
+    }
+    // A node that lives on would send the write again.
+    cluster[leader].spawn();
+    links.heal();
+
+    cluster[leader].process().logs("caught up from the leader's snapshot").await;
+    cluster.roles().await;
+    for node in cluster.iter() {
+        assert_eq!(read(&node.client().await, "/abandoned").await, None);
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_moves_to_a_lagging_follower_does_not_see_the_past() {
+    let (cluster, links) = start().await;
+    let (leader, [lagging, _]) = cluster.roles().await;
+    let (mut first, session) =
+        Connection::session(&cluster[leader].address(), Hello::default()).await;
+    links.set(leader, lagging, Link::Delay(Duration::from_millis(150)));
+
+    let last_zxid_seen = first.ok(Request::create("/seen", b"new")).await.zxid;
+    let hello = Hello { last_zxid_seen, ..session };
+    let (mut second, _) = Connection::session(&cluster[lagging].address(), hello).await;
+    assert_eq!(second.ok(Request::get("/seen")).await.data(), "new");
+}
+
+#[tokio::test]
+async fn a_leader_that_thaws_to_old_answers_serves_no_stale_read_after_a_sync() {
+    let (mut cluster, links) = start().await;
+    let (leader, followers) = cluster.roles().await;
+    let mut reader = cluster[leader].raw_client().await;
+    reader.ok(Request::create("/value", b"old")).await;
+    let mut writer = cluster[followers[0]].raw_client().await;
+
+    // The answers to its last heartbeats arrive only once it is awake again.
+    followers.iter().for_each(|&follower| links.set(follower, leader, Link::BlackHole));
+    writer.ok(Request::set("/value", b"new")).await;
+    cluster[leader].process().signal(libc::SIGSTOP);
+    reader.send([Request::sync(), Request::get("/value")]).await;
+    cluster[leader].process().signal(libc::SIGCONT);
+    links.heal();
+
+    if let (Some(_synced), Some(value)) = (reader.receive().await, reader.receive().await) {
+        assert_eq!(value.data(), "new");
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use zookeeper_client::EventType;
 
-use crate::harness::raw::{Connection, Hello, Request};
+use crate::harness::raw::{Connection, Hello, OK, Request};
 use crate::harness::{Cluster, Node, read, wait_until, within_deadline};
 
 const SHORT_SESSION: Duration = Duration::from_secs(2);
@@ -147,4 +147,36 @@ async fn a_session_survives_a_restart_of_the_whole_cluster() {
     cluster.start_stopped().await;
     let (mut connection, _) = Connection::session(&cluster[1].address(), session).await;
     connection.ok(Request::set("/mine", b"still")).await;
+}
+
+#[tokio::test]
+async fn reads_alone_keep_a_session_alive_through_an_election() {
+    let mut cluster = Cluster::start(3).await;
+    let (leader, [first, second]) = cluster.roles().await;
+    let hello = Hello { timeout: 2 * SHORT_SESSION, ..Hello::default() };
+    // It is the older one, so it would be the first to go if reads did not count.
+    let (mut reading, _) = holder(&cluster[first], "/reading", hello.clone()).await;
+    let _silent = holder(&cluster[second], "/silent", hello).await;
+    reading.ok(Request::sync()).await;
+
+    cluster[leader].kill();
+
+    let expired = async || reading.call(Request::get("/silent")).await.error != OK;
+    wait_until("the silent session to expire", expired).await;
+    reading.ok(Request::set("/reading", b"alive")).await;
+}
+
+#[tokio::test]
+async fn replay_judges_each_write_by_the_sessions_of_its_time() {
+    let mut cluster = Cluster::start_with(1, |it| it.clients.words.push("hash".into())).await;
+    let (mut connection, _) = holder(&cluster[0], "/mine", Hello::default()).await;
+    connection.ok(Request::create("/kept", b"1")).await;
+    connection.send([Request::close(), Request::create_ephemeral("/late")]).await;
+    connection.drain().await;
+    let digest = cluster[0].word("hash").await;
+
+    cluster[0].start().await;
+    assert_eq!(cluster[0].word("hash").await, digest);
+    let client = cluster[0].client().await;
+    assert_eq!(client.list_children("/").await.unwrap(), ["kept", "zookeeper"]);
 }

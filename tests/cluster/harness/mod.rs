@@ -1,6 +1,8 @@
 //! Starts nodes, talks to them and waits for them.
 
 mod cluster;
+mod confine;
+mod files;
 mod links;
 mod node;
 mod process;
@@ -13,6 +15,8 @@ use std::time::Duration;
 use zookeeper_client::{Acls, Client, CreateMode, CreateOptions};
 
 pub use self::cluster::Cluster;
+pub use self::confine::{EPOLL_VARIABLE, SmallDisk, forbid_io_uring};
+pub use self::files::flip_byte;
 pub use self::links::{Link, Links};
 pub use self::node::{Node, ask};
 pub use self::process::{Process, ringkeeper};

@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use zookeeper_client::Client;
 
-use super::{Process, Sandbox, connect, raw, ringkeeper, wait_for, within_deadline};
+use super::{Process, Sandbox, connect, raw, ringkeeper, wait_for, wait_until, within_deadline};
 
 /// Sends a four-letter word.
 pub async fn ask(address: &Address, word: &str) -> io::Result<String> {
@@ -96,6 +96,26 @@ impl Node {
         let answer = self.word(word).await;
         let value = answer.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('\t'));
         value.unwrap_or_else(|| panic!("no {key} in:\n{answer}")).parse().unwrap()
+    }
+
+    /// Writes, and waits for a snapshot that holds the write. Returns its index.
+    pub async fn snapshot(&self) -> u64 {
+        let before = self.figure("lgif", "last_snapshot_idx").await;
+        let mut client = self.raw_client().await;
+        client.ok(raw::Request::set("/", b"newer")).await;
+        self.word("csnp").await;
+        wait_for("a snapshot", async || {
+            Some(self.figure("lgif", "last_snapshot_idx").await).filter(|index| *index > before)
+        })
+        .await
+    }
+
+    /// Takes snapshots until the log has lost all that it holds now.
+    pub async fn trim_log(&self) {
+        // The log is kept back to the older of two snapshots.
+        let (older, _) = (self.snapshot().await, self.snapshot().await);
+        let trimmed = async || self.figure("lgif", "first_log_idx").await > older;
+        wait_until("the log to be trimmed", trimmed).await;
     }
 
     /// `None` while the node does not serve.

@@ -9,7 +9,7 @@ use std::thread;
 
 use ringkeeper::config::SECRET_FILE_VARIABLE;
 
-use super::{wait_for, wait_until};
+use super::{EPOLL_VARIABLE, forbid_io_uring, wait_for, wait_until};
 
 /// The program under test, free of the developer's own settings.
 pub fn ringkeeper(arguments: &[&str]) -> Command {
@@ -22,6 +22,9 @@ pub fn ringkeeper(arguments: &[&str]) -> Command {
             _ => Err(io::Error::last_os_error()),
         })
     };
+    if std::env::var_os(EPOLL_VARIABLE).is_some() {
+        forbid_io_uring(&mut command);
+    }
     command
 }
 
@@ -39,6 +42,10 @@ impl Process {
         command.stdin(Stdio::null());
         command.stdout(File::create(&output).unwrap()).stderr(File::create(&log).unwrap());
         Self { child: command.spawn().unwrap(), output, log }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn signal(&mut self, signal: i32) {
