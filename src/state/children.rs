@@ -2,6 +2,7 @@
 //!
 //! Recursion here follows the height of the B+ tree, never the depth of a path.
 
+mod leaf;
 mod seek;
 
 use std::{mem, slice};
@@ -9,6 +10,7 @@ use std::{mem, slice};
 use smallvec::SmallVec;
 use triomphe::{Arc, ThinArc};
 
+use self::leaf::{Leaf, rank};
 use super::node::Node;
 
 /// Copying a page touches the reference count of each of its entries, so pages are small.
@@ -25,7 +27,7 @@ pub(super) struct Children {
 
 #[derive(Clone)]
 enum Page {
-    Leaf(Vec<Node>),
+    Leaf(Leaf),
     Branch(Branch),
 }
 
@@ -43,7 +45,7 @@ impl Children {
     /// Takes nodes in strictly ascending order of name.
     pub(super) fn from_sorted(nodes: Vec<Node>) -> Self {
         let len = nodes.len() as u32;
-        let mut level: Vec<Page> = in_pages(nodes).map(Page::Leaf).collect();
+        let mut level: Vec<Page> = in_pages(nodes).map(Leaf::new).map(Page::Leaf).collect();
         while level.len() > 1 {
             level = in_pages(level).map(Page::above).collect();
         }
@@ -58,7 +60,7 @@ impl Children {
         let mut page = &self.root;
         loop {
             match page {
-                Page::Leaf(nodes) => return search(nodes, name).ok().map(|at| &nodes[at]),
+                Page::Leaf(leaf) => return leaf.position(name).map(|at| &leaf.nodes()[at]),
                 Page::Branch(branch) => page = &branch.pages[branch.route(name)],
             }
         }
@@ -69,7 +71,7 @@ impl Children {
         let mut page = &mut self.root;
         loop {
             match page {
-                Page::Leaf(nodes) => return search(nodes, name).ok().map(|at| &mut nodes[at]),
+                Page::Leaf(leaf) => return leaf.position(name).map(|at| &mut leaf.nodes_mut()[at]),
                 Page::Branch(branch) => {
                     let at = branch.route(name);
                     page = Arc::make_mut(&mut branch.pages[at]);
@@ -110,10 +112,6 @@ impl Children {
     }
 }
 
-fn search(nodes: &[Node], name: &[u8]) -> Result<usize, usize> {
-    nodes.binary_search_by(|node| node.name().cmp(name))
-}
-
 fn in_pages<T>(entries: Vec<T>) -> impl Iterator<Item = Vec<T>> {
     let mut entries = entries.into_iter();
     std::iter::from_fn(move || {
@@ -140,7 +138,7 @@ fn insert_or_split<T>(entries: &mut Vec<T>, at: usize, entry: T) -> Option<Vec<T
 
 impl Default for Page {
     fn default() -> Self {
-        Self::Leaf(Vec::new())
+        Self::Leaf(Leaf::default())
     }
 }
 
@@ -153,14 +151,16 @@ impl Page {
 
     fn len(&self) -> usize {
         match self {
-            Self::Leaf(nodes) => nodes.len(),
+            Self::Leaf(leaf) => leaf.nodes().len(),
             Self::Branch(branch) => branch.pages.len(),
         }
     }
 
     fn greatest_name(&self) -> Bound {
         match self {
-            Self::Leaf(nodes) => Bound::from_header_and_slice((), nodes[nodes.len() - 1].name()),
+            Self::Leaf(leaf) => {
+                Bound::from_header_and_slice((), leaf.nodes()[self.len() - 1].name())
+            }
             Self::Branch(branch) => branch.pages[branch.pages.len() - 1].greatest_name(),
         }
     }
@@ -168,9 +168,8 @@ impl Page {
     /// If the page splits, returns its new bound and its new right neighbour.
     fn insert(&mut self, node: Node) -> Option<(Bound, Page)> {
         match self {
-            Self::Leaf(nodes) => {
-                let at = search(nodes, node.name()).expect_err("the name is new");
-                let right = insert_or_split(nodes, at, node)?;
+            Self::Leaf(leaf) => {
+                let right = leaf.insert(node)?;
                 Some((self.greatest_name(), Self::Leaf(right)))
             }
             Self::Branch(branch) => {
@@ -188,7 +187,7 @@ impl Page {
 
     fn remove(&mut self, name: &[u8]) -> Option<Node> {
         match self {
-            Self::Leaf(nodes) => search(nodes, name).ok().map(|at| nodes.remove(at)),
+            Self::Leaf(leaf) => leaf.remove(name),
             Self::Branch(branch) => {
                 let at = branch.route(name);
                 let node = Arc::make_mut(&mut branch.pages[at]).remove(name)?;
@@ -200,7 +199,7 @@ impl Page {
 
     fn for_each_unshared(&mut self, visit: &mut impl FnMut(&mut Node)) {
         match self {
-            Self::Leaf(nodes) => nodes.iter_mut().for_each(visit),
+            Self::Leaf(leaf) => leaf.nodes_mut().iter_mut().for_each(visit),
             Self::Branch(branch) => {
                 for page in branch.pages.iter_mut().filter_map(Arc::get_mut) {
                     page.for_each_unshared(visit);
@@ -212,7 +211,7 @@ impl Page {
 
 impl Branch {
     fn route(&self, name: &[u8]) -> usize {
-        self.bounds.partition_point(|bound| bound.slice < *name)
+        rank(&self.bounds, |bound| &bound.slice, name)
     }
 
     /// Drops the page at `at` if it is empty, or merges it with a neighbour if both are small.
@@ -233,7 +232,7 @@ impl Branch {
         let between = Arc::make_mut(&mut self.bounds).remove(left);
         let right = Arc::unwrap_or_clone(self.pages.remove(left + 1));
         match (Arc::make_mut(&mut self.pages[left]), right) {
-            (Page::Leaf(left), Page::Leaf(right)) => left.extend(right),
+            (Page::Leaf(left), Page::Leaf(right)) => left.append(right),
             (Page::Branch(left), Page::Branch(right)) => {
                 let bounds = Arc::make_mut(&mut left.bounds);
                 bounds.push(between);
@@ -254,7 +253,7 @@ pub(super) struct Iter<'a> {
 impl<'a> Iter<'a> {
     fn enter(&mut self, page: &'a Page) {
         match page {
-            Page::Leaf(nodes) => self.leaf = nodes.iter(),
+            Page::Leaf(leaf) => self.leaf = leaf.nodes().iter(),
             Page::Branch(branch) => self.branches.push(branch.pages.iter()),
         }
     }
@@ -295,8 +294,8 @@ impl Preorder {
 
     fn enter(&mut self, page: &Page) {
         match page {
-            Page::Leaf(nodes) => {
-                self.pending.extend(nodes.iter().rev().cloned().map(Pending::Node))
+            Page::Leaf(leaf) => {
+                self.pending.extend(leaf.nodes().iter().rev().cloned().map(Pending::Node))
             }
             Page::Branch(branch) => {
                 self.pending.extend(branch.pages.iter().rev().cloned().map(Pending::Page));

@@ -10,7 +10,8 @@ impl Children {
         let (mut page, mut branches) = (&self.root, SmallVec::new());
         loop {
             match page {
-                Page::Leaf(nodes) => {
+                Page::Leaf(leaf) => {
+                    let nodes = leaf.nodes();
                     let first = nodes.partition_point(|node| node.name() <= name);
                     return Iter { leaf: nodes[first..].iter(), branches };
                 }

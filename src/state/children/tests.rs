@@ -17,9 +17,9 @@ fn node(name: [u8; 2]) -> Node {
 fn check(page: &Page, above: Option<&[u8]>, at_most: Option<&[u8]>) -> (usize, usize) {
     assert!(page.len() <= PAGE_ENTRIES_MAX);
     match page {
-        Page::Leaf(nodes) => {
+        Page::Leaf(leaf) => {
             let fits = |name| above < Some(name) && at_most.is_none_or(|bound| name <= bound);
-            assert!(nodes.iter().map(Node::name).all(fits));
+            assert!(leaf.nodes().iter().map(Node::name).all(fits));
             (1, 1)
         }
         Page::Branch(Branch { bounds, pages }) => {
