@@ -201,7 +201,12 @@ class Requests:
 
     def plain_read(self) -> Request:
         op = self.rng.choice((Op.GET_ACL, Op.GET_ACL, Op.GET_ALL_CHILDREN_NUMBER, Op.SYNC))
-        return Request(op, (self.path(),))
+        if op == Op.SYNC:
+            # ZooKeeper's echo garbles the characters that no path may have.
+            return Request(op, (self.mostly([self.good_path()], FOREIGN_PATHS),))
+        path = self.path()
+        # ZooKeeper counts the root among the descendants of the empty path.
+        return Request(op, (path if op == Op.GET_ACL else path or "/",))
 
     def get_ephemerals(self) -> Request:
         prefixes = [None, "", " ", "/", " / ", self.root, self.path(), self.good_path()[:-1]]

@@ -142,10 +142,12 @@ class Script:
                 Request(Op.CREATE, (None, b"", OPEN, 0)),
                 Request(Op.DELETE, (None, -1)),
                 Request(Op.SET_DATA, (None, b"", -1)),
+                Request(Op.SET_ACL, (None, OPEN, -1)),
             ]
         )
         cut = replace(request, share=self.rng.random())
-        padded = read if read.steps else replace(read, fields=(*read.fields, b"surplus"))
+        is_multi = read.op == Op.MULTI_READ
+        padded = read if is_multi else replace(read, fields=(*read.fields, b"surplus"))
         self.send(client, self.draw.mostly([cut], [null_path, padded], 0.3))
 
     def fatal_request(self, client: int) -> None:
