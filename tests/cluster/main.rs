@@ -1,6 +1,8 @@
 //! Tests of real `ringkeeper` processes, through the sockets, files and signals that users have.
 
 mod harness;
+#[path = "../history/mod.rs"]
+mod history;
 
 mod backup;
 mod catch_up;
@@ -9,6 +11,7 @@ mod durability;
 mod epoll;
 mod examples;
 mod failover;
+mod faults;
 mod faults_disk;
 mod faults_links;
 mod frames;
