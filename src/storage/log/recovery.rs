@@ -22,6 +22,9 @@ pub async fn recover(segments: &Rc<Segments>) -> Result<Index, Error> {
     }
     let (newest, last_group) = find_newest(segments).await?;
     let (oldest, last) = (last_group.oldest_segment, last_group.segment.number);
+    if oldest > last {
+        return Err(newest.damage_at(last_group.offset));
+    }
     if let Some(number) = (oldest..=last + 1).find(|&number| !segments.exists(number)) {
         return Err(Error::damaged(&segments.path(number), 0, "the segment is missing"));
     }

@@ -8,6 +8,9 @@ use bytes::Bytes;
 use super::{Position, Record};
 use crate::storage::frame::{Frame, Kind, Stored};
 
+/// No log gets this far, and counting on from here cannot overflow.
+const INDEX_MAX: u64 = u64::MAX / 2;
+
 pub enum Change {
     Entry(Record),
     Truncate { from: u64 },
@@ -30,6 +33,7 @@ impl Change {
     pub fn outline(frame: &Stored) -> Option<Self> {
         let Stored { index, term, .. } = *frame;
         match frame.kind {
+            Kind::Entry | Kind::Purge if index > INDEX_MAX => None,
             Kind::Entry => Some(Self::Entry(Record { index, term, payload: Bytes::new() })),
             Kind::Truncate => Some(Self::Truncate { from: index }),
             Kind::Purge => Some(Self::Purge(Position { index, term })),
