@@ -102,7 +102,7 @@ def _addresses(ensemble: Ensemble) -> str:
     return ",".join(node.address for node in sorted(ensemble.nodes, key=lambda n: n is leader))
 
 
-def _hardware() -> str:
+def hardware() -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     file_system = subprocess.check_output(["df", "--output=fstype", programs.TARGET], text=True)
@@ -122,7 +122,7 @@ def _figure(value: float | None) -> str:
 class Results:
     plan: Plan
     command: str = field(default_factory=lambda: shlex.join(["scripts/benchmark", *sys.argv[1:]]))
-    hardware: str = field(default_factory=_hardware)
+    hardware: str = field(default_factory=hardware)
     cases: dict[str, Json] = field(default_factory=dict)
 
     def save(self, directory: Path) -> None:

@@ -56,7 +56,7 @@ impl<'a> Generator<'a> {
 
         let home = &self.home;
         let nodes: &[&str] = match workload {
-            Workload::Create | Workload::Mixed => &["queue"],
+            Workload::Create | Workload::Mixed | Workload::Churn => &["queue"],
             Workload::Insert => &["log", "pointer", "parts", "parts/0000000000"],
             Workload::Clickhouse => &[
                 "queue",

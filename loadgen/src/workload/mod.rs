@@ -17,6 +17,8 @@ pub enum Workload {
     Create,
     /// 45% get, 45% list of 100 children, 8% set, 1% create, 1% delete
     Mixed,
+    /// 50% set, 25% create, 25% delete: only writes, on a tree that does not grow
+    Churn,
     /// One multi of a check, a sequential create, a create, a set and a delete
     Insert,
     /// What inserting ClickHouse replicas send, on long paths and with watches
@@ -51,6 +53,7 @@ impl Workload {
         match self {
             Self::Create => &[(Create, 100)],
             Self::Mixed => &[(GetListed, 45), (List, 45), (SetListed, 8), (Create, 1), (Delete, 1)],
+            Self::Churn => &[(SetListed, 50), (Create, 25), (Delete, 25)],
             Self::Insert => &[(Insert, 100)],
             // Create and Enqueue together balance Delete, so the queue stays short.
             Self::Clickhouse => &[
@@ -84,7 +87,7 @@ impl Scene {
         pipeline.create(root, b"");
         match self.workload {
             Workload::Create | Workload::Insert => {}
-            Workload::Mixed => tree::create_list(pipeline, root, &self.value),
+            Workload::Mixed | Workload::Churn => tree::create_list(pipeline, root, &self.value),
             Workload::Clickhouse => {
                 for folder in ["clickhouse", "clickhouse/tables", "clickhouse/tables/shard_01"] {
                     pipeline.create(format_args!("{root}/{folder}"), b"");
