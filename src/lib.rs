@@ -5,6 +5,7 @@ pub mod cli;
 pub mod cluster;
 pub mod config;
 pub mod limits;
+pub mod meters;
 pub mod node;
 pub mod runtime;
 pub mod shard;

@@ -1,10 +1,13 @@
 //! The HTTP ports. They run on the housekeeping thread, off the data cores.
 
 mod auth;
+mod background;
 mod backup;
+mod commands;
 mod failure;
 mod health;
 mod metrics;
+mod page;
 mod server;
 mod topology;
 
@@ -57,6 +60,8 @@ fn open_routes() -> Router<App> {
 fn admin_routes() -> Router<App> {
     let mut routes = open_routes();
     routes = routes.merge(backup::routes());
+    routes = routes.merge(commands::routes());
+    routes = routes.merge(page::routes());
     routes = routes.merge(topology::routes());
     routes
 }

@@ -5,6 +5,7 @@ mod cluster;
 mod completions;
 mod dev;
 mod inspect;
+mod logging;
 mod recover;
 mod remote;
 mod restore;
@@ -13,6 +14,8 @@ mod serve;
 use std::error::Error;
 
 use clap::{Parser, Subcommand};
+
+use self::logging::LogFormat;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -31,6 +34,11 @@ Logs go to standard error. RUST_LOG sets their level, as in RUST_LOG=debug.";
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// How the log is written
+    #[arg(long, global = true, env = "RINGKEEPER_LOG_FORMAT", default_value = "text")]
+    #[arg(value_name = "FORMAT", help_heading = "Logging")]
+    pub log_format: LogFormat,
 }
 
 #[derive(Debug, Subcommand)]

@@ -15,6 +15,10 @@ pub struct Serve {
     #[arg(long, short, value_name = "FILE")]
     config: Option<PathBuf>,
 
+    /// The zone of this node's own [[members]] entry, where one config serves several places
+    #[arg(long, env = "RINGKEEPER_ZONE")]
+    zone: Option<String>,
+
     /// Validate the config, print it with every default filled in, and exit
     #[arg(long)]
     check: bool,
@@ -22,7 +26,12 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> Result {
-        let config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        let mut config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        if let Some(zone) = self.zone.filter(|zone| !zone.is_empty()) {
+            let own = config.members.iter_mut().find(|member| member.id == config.id);
+            own.ok_or("a zone needs a [[members]] entry for this node; add one")?.zone = Some(zone);
+        }
+        config.read_super_login()?;
         config.secret()?;
         let cores = config.core_plan()?;
         if self.check {

@@ -9,6 +9,7 @@ use tokio::sync::Mutex;
 use super::Error;
 use super::image::{Image, ImageLoader, Snapshot};
 use super::raft::Types;
+use crate::meters::Histogram;
 use crate::runtime;
 use crate::storage::{self, Position, Snapshots};
 
@@ -18,13 +19,14 @@ pub const SEED_INDEX: u64 = 0;
 #[derive(Clone)]
 pub struct Archive {
     pub snapshots: Snapshots,
+    pub save_us: Rc<Histogram>,
     /// A snapshot of our own and one from the leader take turns.
     writing: Rc<Mutex<()>>,
 }
 
 impl Archive {
     pub fn new(snapshots: Snapshots) -> Self {
-        Self { snapshots, writing: Rc::default() }
+        Self { snapshots, save_us: Rc::default(), writing: Rc::default() }
     }
 
     pub async fn save(&self, image: Image) -> Result<(), storage::Error> {
@@ -40,7 +42,9 @@ impl Archive {
             runtime::yield_now().await;
         }
         let bytes = writer.commit().await?.bytes;
-        tracing::info!(index, bytes, took = ?(runtime::now() - started), "saved a snapshot");
+        let took = runtime::now() - started;
+        self.save_us.record_us(took);
+        tracing::info!(index, bytes, ?took, "saved a snapshot");
         self.snapshots.trim().await
     }
 

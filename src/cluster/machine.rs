@@ -19,6 +19,7 @@ use super::outbox::{Outbox, Route};
 use super::raft::entry::Commands;
 use super::raft::membership::Membership;
 use super::raft::{Entry, LogId, StoredMembership, Types};
+use crate::meters::Histogram;
 use crate::runtime;
 use crate::shard::link::{Step, ToShard, Update};
 use crate::state::{Changes, Command};
@@ -35,6 +36,7 @@ pub struct Machine {
     pub digests: Rc<RefCell<Digests>>,
     /// Why an entry could not be applied. Unlike a failed disk, a restart would not cure that.
     pub defect: Rc<Cell<Option<String>>>,
+    pub entry_commands: Rc<Histogram>,
     pub outbox: Rc<Outbox>,
     pub archive: Archive,
     pub shards: Rc<[mpsc::Sender<ToShard>]>,
@@ -61,8 +63,17 @@ impl Machine {
         shards: Vec<mpsc::Sender<ToShard>>,
     ) -> Self {
         let (image, outbox) = (Rc::new(RefCell::new(image)), Rc::new(outbox));
-        let (timers, digests, defect) = Default::default();
-        Self { image, timers, digests, defect, outbox, archive, shards: shards.into() }
+        let (timers, digests, defect, entry_commands) = Default::default();
+        Self {
+            image,
+            timers,
+            digests,
+            defect,
+            entry_commands,
+            outbox,
+            archive,
+            shards: shards.into(),
+        }
     }
 
     pub fn image(&self) -> Ref<'_, Image> {
@@ -116,7 +127,7 @@ impl Machine {
             None => Vec::new(),
         };
         let mut addressees = routes.iter().flat_map(Route::addressees);
-        let state = &mut image.state;
+        let (state, earlier_commands) = (&mut image.state, round.commands);
         for command in Command::decode_all(commands) {
             let command = command.map_err(io::Error::other)?;
             round.commands += 1;
@@ -133,6 +144,7 @@ impl Machine {
             let step = Step::Outcome { outcome, zxid: state.zxid(), reply: start..replies.len() };
             steps.push((round.changes.len(), step));
         }
+        self.entry_commands.record((round.commands - earlier_commands) as u64);
         Ok(())
     }
 

@@ -20,6 +20,7 @@ use super::raft::membership::NodeId;
 use super::raft::{self, LogStore, Raft, Types};
 use super::startup::Files;
 use crate::config::Config;
+use crate::meters::Histogram;
 use crate::runtime;
 use crate::shard::link::{RaftStatus, Role, ToShard};
 use crate::storage::{DataDir, Log};
@@ -46,6 +47,7 @@ pub struct Replica {
     pub status: watch::Sender<RaftStatus>,
     /// The last, least and greatest size of a proposed batch.
     pub proposal_bytes: Cell<Option<[usize; 3]>>,
+    pub election_us: Histogram,
 }
 
 impl Replica {
@@ -91,6 +93,7 @@ impl Replica {
             suspecting: Mutex::default(),
             status,
             proposal_bytes: Cell::default(),
+            election_us: Histogram::default(),
         })
     }
 
@@ -196,6 +199,7 @@ impl Replica {
             log_bytes: self.log.bytes_on_disk(),
             snapshot_bytes: snapshots.iter().map(|saved| saved.bytes).sum(),
             proposal_bytes: self.proposal_bytes.get(),
+            meters: super::meters::read(self),
         });
     }
 }

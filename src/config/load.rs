@@ -41,6 +41,7 @@ impl Config {
         let mut paths = vec![&mut self.data_dir];
         paths.extend(&mut self.log_dir);
         paths.extend(&mut self.cluster.secret_file);
+        paths.extend(&mut self.auth.super_login_file);
         paths.extend(&mut self.admin.token_file);
         paths.extend(&mut self.admin.operator_token_file);
         paths.extend(&mut self.admin.viewer_token_file);

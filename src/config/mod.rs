@@ -5,6 +5,7 @@ pub mod cores;
 mod keys;
 mod listen;
 mod load;
+mod login;
 mod secret;
 mod tables;
 mod token;

@@ -197,6 +197,8 @@ pub struct Auth {
     pub required: bool,
     /// `user:BASE64`, as in a digest ACL.
     pub super_digest: Option<Secret>,
+    /// Holds `user:password`, from which `super_digest` is made.
+    pub super_login_file: Option<PathBuf>,
     pub super_x509: Option<String>,
     pub super_sasl: Option<String>,
     /// Passwords by user name.

@@ -70,7 +70,7 @@ impl Core {
         connection.output.has_reply = true;
         let latency = self.now.saturating_duration_since(since);
         connection.traffic.record_reply(to, zxid, self.now, latency);
-        self.counters().record_reply(latency.as_micros() as u64);
+        self.counters().record_reply(to.opcode, latency.as_micros() as u64);
     }
 
     /// The connection's oldest unanswered request, if it is `wanted`.

@@ -1,32 +1,10 @@
 //! What a shard counts: for itself, where any thread can read it, and for each connection.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use crate::meters::{Counter, Histogram};
 use crate::state::Zxid;
-use crate::wire::RequestHeader;
-
-/// A number with one writer, who therefore needs no locked instruction.
-#[derive(Default)]
-pub struct Counter(AtomicU64);
-
-impl Counter {
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-
-    pub fn set(&self, value: u64) {
-        self.0.store(value, Relaxed);
-    }
-
-    pub fn add(&self, amount: u64) {
-        self.set(self.get() + amount);
-    }
-
-    pub fn subtract(&self, amount: u64) {
-        self.set(self.get() - amount);
-    }
-}
+use crate::wire::{OpCode, RequestHeader};
 
 /// Aligned to a pair of cache lines, which processors fetch together.
 #[derive(Default)]
@@ -54,10 +32,15 @@ pub struct Counters {
     pub ephemerals: Counter,
     pub sessions: Counter,
     pub data_bytes: Counter,
+    // Unlike the rest, these are never reset.
+    pub read_latency_us: Histogram,
+    pub write_latency_us: Histogram,
 }
 
 impl Counters {
-    pub fn record_reply(&self, latency_us: u64) {
+    pub fn record_reply(&self, opcode: i32, latency_us: u64) {
+        let kind = if is_write(opcode) { &self.write_latency_us } else { &self.read_latency_us };
+        kind.record(latency_us);
         if self.replies.get() == 0 || latency_us < self.latency_min_us.get() {
             self.latency_min_us.set(latency_us);
         }
@@ -72,6 +55,16 @@ impl Counters {
         let traffic = [&self.packets_received, &self.packets_sent, &self.replies];
         latency.into_iter().chain(traffic).for_each(|counter| counter.set(0));
     }
+}
+
+fn is_write(opcode: i32) -> bool {
+    use OpCode::*;
+    matches!(
+        OpCode::from_code(opcode),
+        Some(Create | Create2 | CreateTtl | CreateContainer | CreateIfNotExists)
+            | Some(Delete | DeleteContainer | TryRemove | RemoveRecursive)
+            | Some(SetData | SetAcl | Multi | Reconfig | CloseSession)
+    )
 }
 
 /// One connection's figures, as `cons` shows them.

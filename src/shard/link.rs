@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, watch};
 
+use crate::meters::Distribution;
 use crate::state::{Changes, Outcome, SessionId, State, Zxid};
 
 /// One shard's ends of its channels.
@@ -113,4 +114,17 @@ pub struct RaftStatus {
     pub snapshot_bytes: u64,
     /// On the leader: the last, least and greatest size of an entry.
     pub proposal_bytes: Option<[usize; 3]>,
+    pub meters: Arc<RaftMeters>,
+}
+
+/// What the Raft core has measured since the start.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct RaftMeters {
+    pub log_write_us: Distribution,
+    pub log_write_bytes: Distribution,
+    pub snapshot_us: Distribution,
+    pub election_us: Distribution,
+    pub entry_commands: Distribution,
+    /// The members, as this node sees them. Only the leader knows their lag.
+    pub nodes: Vec<crate::topology::Node>,
 }

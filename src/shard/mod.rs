@@ -35,7 +35,7 @@ pub use intake::Appetite;
 pub use lifecycle::Shard;
 pub use shared::{Service, Shared};
 pub use tls::TlsError;
-pub use words::Figure;
+pub use words::{Client, ENVIRONMENT, Figure, NOT_SERVING};
 
 #[cfg(test)]
 mod tests;

@@ -16,6 +16,7 @@ mod faults_disk;
 mod faults_links;
 mod frames;
 mod healing;
+mod monitoring;
 mod order;
 mod peers;
 mod peers_tls;

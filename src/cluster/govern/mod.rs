@@ -11,6 +11,7 @@ use openraft::raft::Precondition;
 
 pub use self::actions::perform;
 pub use self::draft::Draft;
+pub use self::view::topology;
 use super::Replica;
 use crate::runtime;
 use crate::topology::Refusal;

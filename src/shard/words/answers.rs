@@ -1,20 +1,22 @@
 //! What each word says, in the shapes that ZooKeeper's tools parse.
 
+use std::env::consts::{ARCH, OS};
 use std::fmt::Display;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::figures::{self, Latency, VERSION};
 use super::{Script, Topic};
 use crate::config::Address;
-use crate::shard::Service;
 use crate::shard::context::Core;
 use crate::shard::link::Role;
+use crate::shard::{Service, Shared};
 use crate::state::{Caller, Identities};
 use crate::wire::{Dialect, Read, Reader, features};
 
 /// ZooKeeper's. We only keep the mask for the tools that read it back.
 pub const TRACE_MASK_DEFAULT: i64 = 306;
-const NOT_SERVING: &str = "This ZooKeeper instance is not currently serving requests\n";
+pub const ENVIRONMENT: [(&str, &str); 3] =
+    [("zookeeper.version", VERSION), ("os.name", OS), ("os.arch", ARCH)];
+pub const NOT_SERVING: &str = "This ZooKeeper instance is not currently serving requests\n";
 const CONFIG_PATH: &str = "/zookeeper/config";
 
 fn lines<K: Display, V: Display>(
@@ -36,8 +38,8 @@ impl Core {
                 Service::ReadOnly => "ro",
                 Service::Full(_) => "rw",
             }),
-            "envi" => script.say("Environment:\n").say(environment()),
-            "gtmk" | "stmk" => script.say(shared.trace_mask.load(Relaxed).to_string()),
+            "envi" => script.say("Environment:\n").say(lines("=", ENVIRONMENT)),
+            "gtmk" | "stmk" => script.say(shared.trace_mask().to_string()),
             "apiv" => script.say(features::API_VERSION),
             "ftfl" => {
                 script.say(lines("\t", features::FEATURES.map(|(name, on)| (name, u8::from(on)))))
@@ -77,12 +79,12 @@ impl Core {
             "cons" => script.list(Topic::ClientDetails, all).say("\n"),
             "crst" => script.list(Topic::ResetClients, all).say("Connection stats reset.\n"),
             "srst" => script.list(Topic::ResetCounters, all).say("Server stats reset.\n"),
-            "wchs" => script.say(format!(
-                "{} connections watching {} paths\nTotal watches:{}\n",
-                shared.total(|counters| &counters.watchers),
-                shared.total(|counters| &counters.watched_paths),
-                shared.total(|counters| &counters.watches),
-            )),
+            "wchs" => {
+                let [watchers, paths, watches] = shared.watch_counts();
+                script.say(format!(
+                    "{watchers} connections watching {paths} paths\nTotal watches:{watches}\n"
+                ))
+            }
             "wchc" => script.list(Topic::WatchesBySession, all).say("\n"),
             "wchp" => script.list(Topic::WatchesByPath, all).say("\n"),
             "dump" => script
@@ -127,27 +129,8 @@ impl Core {
     }
 
     fn configuration(&self, service: Service) -> String {
-        let (config, status) = (&self.shared.config, self.shared.status());
-        let port = |address: Option<Address>| address.map_or(-1, |address| address.port().into());
-        let log_dir = config.log_dir.as_ref().unwrap_or(&config.data_dir);
-        let (clients, peer_port) = (&config.clients, port(config.peer_address()));
-        // ZooKeeper's default session timeouts start at two ticks.
-        let tick_ms = clients.min_session_timeout_ms / 2;
-        let own: [(_, &dyn Display); _] = [
-            ("clientPort", &config.client_address().port()),
-            ("secureClientPort", &port(config.listen.secure_client.clone())),
-            ("dataDir", &config.data_dir.display()),
-            ("dataDirSize", &status.snapshot_bytes),
-            ("dataLogDir", &log_dir.display()),
-            ("dataLogSize", &status.log_bytes),
-            ("tickTime", &tick_ms),
-            ("maxClientCnxns", &clients.connections_per_address),
-            ("minSessionTimeout", &clients.min_session_timeout_ms),
-            ("maxSessionTimeout", &clients.max_session_timeout_ms),
-            ("clientPortListenBacklog", &-1),
-            ("serverId", &config.id),
-        ];
-        let own = lines("=", own);
+        let own = lines("=", self.shared.settings());
+        let peer_port = port(self.shared.config.peer_address());
         if service == Service::Full(Role::Standalone) {
             return own;
         }
@@ -175,13 +158,38 @@ impl Core {
     }
 }
 
+impl Shared {
+    /// The lines of `conf` that a lone node has too.
+    pub fn settings(&self) -> Vec<(&'static str, String)> {
+        let (config, status) = (&self.config, self.status());
+        let log_dir = config.log_dir.as_ref().unwrap_or(&config.data_dir);
+        let clients = &config.clients;
+        // ZooKeeper's default session timeouts start at two ticks.
+        let tick_ms = clients.min_session_timeout_ms / 2;
+        let own: [(_, &dyn Display); _] = [
+            ("clientPort", &config.client_address().port()),
+            ("secureClientPort", &port(config.listen.secure_client.clone())),
+            ("dataDir", &config.data_dir.display()),
+            ("dataDirSize", &status.snapshot_bytes),
+            ("dataLogDir", &log_dir.display()),
+            ("dataLogSize", &status.log_bytes),
+            ("tickTime", &tick_ms),
+            ("maxClientCnxns", &clients.connections_per_address),
+            ("minSessionTimeout", &clients.min_session_timeout_ms),
+            ("maxSessionTimeout", &clients.max_session_timeout_ms),
+            ("clientPortListenBacklog", &-1),
+            ("serverId", &config.id),
+        ];
+        own.map(|(key, value)| (key, value.to_string())).into()
+    }
+}
+
+fn port(address: Option<Address>) -> i32 {
+    address.map_or(-1, |address| address.port().into())
+}
+
 fn banner(service: Service) -> String {
     let read_only = service == Service::ReadOnly;
     let note = if read_only { "READ-ONLY mode; serving only read-only clients\n" } else { "" };
     format!("Zookeeper version: {VERSION}\n{note}")
-}
-
-fn environment() -> String {
-    use std::env::consts::{ARCH, OS};
-    lines("=", [("zookeeper.version", VERSION), ("os.name", OS), ("os.arch", ARCH)])
 }

@@ -5,10 +5,12 @@ use std::time::Instant;
 
 use rustix::process::{Resource, getrlimit};
 
+use crate::meters::{Counter, Distribution};
 use crate::runtime;
-use crate::shard::counters::{Counter, Counters};
+use crate::shard::counters::Counters;
 use crate::shard::link::{RaftStatus, Role};
 use crate::shard::{Service, Shared};
+use crate::state::Zxid;
 
 /// Clients choose their features by the leading number, and tools expect the comma and a date.
 /// The date is fixed so that builds are reproducible.
@@ -69,8 +71,7 @@ impl Shared {
 
     pub(super) fn figures_at(&self, now: Instant) -> Vec<(&'static str, Figure)> {
         let (service, status, latency) = (self.service(), self.status(), self.latency());
-        let newest = self.desks.iter().map(|desk| &desk.counters);
-        let tree = newest.max_by_key(|counters| counters.zxid.get()).expect("a node has a shard");
+        let tree = self.newest();
         let connections = self.total(|counters| &counters.connections);
         // Listing the directory would take time. Linux gives the count as its size since 6.2.
         let files = std::fs::metadata("/proc/self/fd").map_or(0, |directory| directory.len());
@@ -96,6 +97,7 @@ impl Shared {
             ("connection_rejected", self.total(|counters| &counters.connections_rejected)),
             ("bytes_received_count", self.total(|counters| &counters.bytes_received)),
             ("response_bytes", self.total(|counters| &counters.bytes_sent)),
+            ("commit_count", status.meters.entry_commands.sum),
         ];
         let mut figures =
             vec![("version", Figure::Text(VERSION)), ("server_state", Figure::Text(mode(service)))];
@@ -126,6 +128,37 @@ impl Shared {
             figures.extend(leader.map(|(key, value)| (key, Figure::Integer(value))));
         }
         figures
+    }
+
+    pub fn zxid(&self) -> Zxid {
+        self.newest().zxid.get() as Zxid
+    }
+
+    /// Of reads and of writes, since the start.
+    pub fn latencies_us(&self) -> [Distribution; 2] {
+        self.desks.iter().fold(Default::default(), |[reads, writes], desk| {
+            let Counters { read_latency_us, write_latency_us, .. } = &desk.counters;
+            [reads.merge(read_latency_us.read()), writes.merge(write_latency_us.read())]
+        })
+    }
+
+    pub fn connections_by_shard(&self) -> impl Iterator<Item = u64> {
+        self.desks.iter().map(|desk| desk.counters.connections.get())
+    }
+
+    /// Connections that watch, watched paths, and watches.
+    pub fn watch_counts(&self) -> [u64; 3] {
+        [
+            self.total(|counters| &counters.watchers),
+            self.total(|counters| &counters.watched_paths),
+            self.total(|counters| &counters.watches),
+        ]
+    }
+
+    /// Of the shard that has the newest version of the state.
+    fn newest(&self) -> &Counters {
+        let all = self.desks.iter().map(|desk| &desk.counters);
+        all.max_by_key(|counters| counters.zxid.get()).expect("a node has a shard")
     }
 
     pub(super) fn total(&self, counter: impl Fn(&Counters) -> &Counter) -> u64 {

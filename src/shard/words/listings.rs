@@ -2,16 +2,15 @@
 
 use std::fmt::{self, Write};
 use std::net::SocketAddr;
-use std::time::Instant;
 
+use super::Client;
 use crate::shard::Shard;
-use crate::shard::connection::Connection;
 use crate::shard::counters::Traffic;
 use crate::state::SessionId;
 use crate::wire::OpCode;
 
 /// A slice ends after this many connections or sessions, or once it has this much text.
-const SLICE_ITEMS: usize = 512;
+pub const SLICE_ITEMS: usize = 512;
 const SLICE_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,8 +69,6 @@ impl Shard {
     }
 
     fn list_connections(&mut self, topic: Topic, mut cursor: Cursor, out: &mut String) -> Listed {
-        let (started, started_ms) = self.core.shared.started;
-        let unix_ms = |at: Instant| started_ms + at.duration_since(started).as_millis() as i64;
         for _ in 0..SLICE_ITEMS {
             let mut next_slice = None;
             if let Some(connection) = self.connections.live_at(cursor.slot) {
@@ -98,7 +95,10 @@ impl Shard {
                             next_slice = next;
                         }
                     }
-                    _ => describe(connection, topic == Topic::ClientDetails, unix_ms, out)?,
+                    _ => {
+                        let client = Client::of(connection, &self.core.shared);
+                        describe(&client, topic == Topic::ClientDetails, out)?;
+                    }
                 }
             }
             cursor.slot += usize::from(next_slice.is_none());
@@ -146,42 +146,41 @@ impl Shard {
     }
 }
 
-fn describe(
-    connection: &Connection,
-    detailed: bool,
-    unix_ms: impl Fn(Instant) -> i64,
-    out: &mut String,
-) -> fmt::Result {
-    let Connection { session, traffic, .. } = connection;
-    let (address, reading) = (JavaAddress(connection.peer), u8::from(connection.stall.is_none()));
-    let (queued, received, sent) = (connection.pending.len(), traffic.received, traffic.sent);
-    write!(out, " {address}[{reading}](queued={queued},recved={received},sent={sent}")?;
-    if detailed && session.id != 0 {
-        let (operation, since) = (abbreviate(traffic.last_opcode), unix_ms(traffic.since));
+fn describe(client: &Client, detailed: bool, out: &mut String) -> fmt::Result {
+    write!(
+        out,
+        " {}[{}](queued={},recved={},sent={}",
+        JavaAddress(client.remote_socket_address),
+        client.interest_ops,
+        client.outstanding_requests,
+        client.packets_received,
+        client.packets_sent,
+    )?;
+    if detailed && client.session_id != 0 {
         write!(
             out,
-            ",sid={:#x},lop={operation},est={since},to={}",
-            session.id, session.timeout_ms
+            ",sid={:#x},lop={},est={},to={}",
+            client.session_id, client.last_operation, client.established, client.session_timeout
         )?;
-        if traffic.last_xid >= 0 {
-            write!(out, ",lcxid={:#x}", traffic.last_xid)?;
+        if client.last_cxid >= 0 {
+            write!(out, ",lcxid={:#x}", client.last_cxid)?;
         }
         write!(
             out,
             ",lzxid={:#x},lresp={},llat={},minlat={},avglat={},maxlat={}",
-            traffic.last_zxid,
-            unix_ms(traffic.last_reply),
-            traffic.last_latency_ms,
-            traffic.min_latency_ms.min(traffic.max_latency_ms),
-            traffic.sum_latency_ms / traffic.replies.max(1),
-            traffic.max_latency_ms,
+            client.last_zxid,
+            client.last_response_time,
+            client.last_latency,
+            client.min_latency,
+            client.avg_latency,
+            client.max_latency,
         )?;
     }
     writeln!(out, ")")
 }
 
 /// ZooKeeper's name for the request, or for its nearest kin.
-fn abbreviate(opcode: i32) -> &'static str {
+pub fn abbreviate(opcode: i32) -> &'static str {
     use OpCode::*;
     match OpCode::from_code(opcode) {
         None | Some(Auth | Sasl) => "SESS",

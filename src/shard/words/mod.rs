@@ -6,14 +6,15 @@
 mod answers;
 mod figures;
 mod listings;
+mod survey;
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-pub use answers::TRACE_MASK_DEFAULT;
+pub use answers::{ENVIRONMENT, NOT_SERVING, TRACE_MASK_DEFAULT};
 pub use figures::Figure;
 use listings::{Cursor, Topic};
+pub use survey::Client;
 
 use super::connection::{Connection, Phase};
 use super::context::{Core, PATIENCE};
@@ -64,8 +65,14 @@ impl Script {
     }
 }
 
+pub enum Mail {
+    Letter(Letter),
+    /// From the admin port, for one slice of a survey.
+    Visit(Box<dyn FnOnce(&mut Shard) + Send>),
+}
+
 /// From one shard to another, or to itself, on behalf of one connection.
-pub struct Mail {
+pub struct Letter {
     from: usize,
     asker: Key,
     topic: Topic,
@@ -88,7 +95,7 @@ impl Core {
         let mask = argument.first_chunk().copied().map(i64::from_be_bytes);
         if allowed && word == "stmk" {
             let Some(mask) = mask else { return Some(0) };
-            self.shared.trace_mask.store(mask, Relaxed);
+            self.shared.set_trace_mask(mask);
         }
         connection.traffic.received += 1;
         self.counters().packets_received.add(1);
@@ -123,15 +130,19 @@ impl Core {
     }
 
     fn post(&self, to: usize, asker: Key, topic: Topic, content: Content) {
+        let letter = Letter { from: self.index, asker, topic, content };
         // It fails only while the node stops.
-        self.shared.desks[to].mailbox.send(Mail { from: self.index, asker, topic, content }).ok();
+        self.shared.desks[to].mailbox.send(Mail::Letter(letter)).ok();
     }
 }
 
 impl Shard {
     pub(super) fn handle_mail(&mut self, now: Instant, mail: Mail) {
         self.core.now = now;
-        let Mail { from, asker, topic, content } = mail;
+        let Letter { from, asker, topic, content } = match mail {
+            Mail::Letter(letter) => letter,
+            Mail::Visit(visit) => return visit(self),
+        };
         match content {
             Content::Question(cursor) => {
                 let mut text = String::new();

@@ -25,6 +25,7 @@ use self::summary::{Change, Summary};
 use self::writer::{Job, Writer};
 use super::{DataDir, Error};
 use crate::limits::ENTRY_BYTES_MAX;
+use crate::meters::{Distribution, Histogram};
 use crate::runtime;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,6 +75,8 @@ struct State {
     index: Index,
     /// Counts truncations and purges, which make a read from disk stale.
     removals: u64,
+    write_us: Histogram,
+    write_bytes: Histogram,
 }
 
 impl Log {
@@ -82,7 +85,8 @@ impl Log {
         let segments = Segments::open(dir, options.segment_bytes).await?;
         let index = recovery::recover(&segments).await?;
         let accepted = index.summary().clone();
-        let state = State { accepted, cache: Cache::default(), index, removals: 0 };
+        let (cache, write_us, write_bytes) = Default::default();
+        let state = State { accepted, cache, index, removals: 0, write_us, write_bytes };
         let state = Rc::new(RefCell::new(state));
         let writer = Writer::start(state.clone(), segments.clone(), options.compress).await?;
         let (jobs, queue) = mpsc::unbounded_channel();
@@ -169,6 +173,12 @@ impl Log {
     /// Bytes written to segments, padding included, starting from those that recovery replayed.
     pub fn appended_bytes(&self) -> u64 {
         self.state.borrow().index.appended_bytes()
+    }
+
+    /// The microseconds and the bytes of each durable write since the log was opened.
+    pub fn writes(&self) -> (Distribution, Distribution) {
+        let state = self.state.borrow();
+        (state.write_us.read(), state.write_bytes.read())
     }
 
     /// The size of all segment files, spare ones too.

@@ -200,11 +200,14 @@ impl Writer {
         let Active { file, header, .. } = &mut self.active;
         header.oldest_segment = self.state.borrow().index.oldest_needed();
         let buffer = group::encode(header, &self.changes, self.compress, &mut self.slots).await;
+        let (started, start) = (runtime::now(), header.offset);
         file.write_at(header.offset.into(), buffer).await.during("write", file.path())?;
         header.offset = header.end();
         self.segments.written_to(header.segment.number, header.offset.into());
 
         let mut state = self.state.borrow_mut();
+        state.write_us.record_us(runtime::now() - started);
+        state.write_bytes.record((header.offset - start).into());
         state.index.extend_to(header.offset);
         for (change, slot) in self.changes.drain(..).zip(self.slots.drain(..)) {
             state.index.apply(&change, slot);

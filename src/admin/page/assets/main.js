@@ -1,0 +1,75 @@
+// Asks for the token, and keeps each part of the page fresh while it is in view.
+
+import { call, forgetToken, hasToken, keepToken } from "./api.js";
+import { badge, byId, show } from "./text.js";
+import { showTopology } from "./topology.js";
+import { showClients, showTraffic } from "./traffic.js";
+import { browse, showSubtrees } from "./tree.js";
+
+const main = document.querySelector("main");
+
+function showHealth(text, tone) {
+  show(byId("health"), badge(text, tone));
+}
+
+function signOut() {
+  forgetToken();
+  location.reload();
+}
+
+function poll(path, intervalMs, use, onFailure = () => {}) {
+  const turn = async () => {
+    if (!document.hidden) {
+      const failed = (error) => (error.status === 401 ? signOut() : onFailure());
+      await call("GET", path).then(use, failed);
+    }
+    setTimeout(turn, intervalMs);
+  };
+  turn();
+}
+
+function showNode(node) {
+  const state = node.figures.server_state;
+  if (state === "looking") showHealth("Not serving", "bad");
+  else if (state === "read-only") showHealth("Read-only", "bad");
+  else showHealth("Serving", "good");
+  main.classList.remove("stale");
+  byId("identity").textContent = `node ${node.id} · ${node.version} · ${node.level} token`;
+  showTraffic(node);
+}
+
+async function start() {
+  let node;
+  try {
+    node = await call("GET", "status/node");
+  } catch (error) {
+    forgetToken();
+    byId("sign-in-error").textContent = error.message;
+    return ask();
+  }
+  [byId("sign-in").hidden, byId("sign-out").hidden, main.hidden] = [true, false, false];
+  poll("status/node", 1000, showNode, () => {
+    showHealth("No answer from this node", "bad");
+    main.classList.add("stale");
+  });
+  poll("cluster/topology", 2000, (topology) => showTopology(topology, node));
+  poll("status/clients", 3000, showClients);
+  poll("status/subtrees", 5000, showSubtrees);
+  browse();
+}
+
+function ask() {
+  byId("sign-in").hidden = false;
+  byId("token").focus();
+}
+
+byId("sign-out").onclick = signOut;
+byId("sign-in").onsubmit = (event) => {
+  event.preventDefault();
+  keepToken(byId("token").value.trim());
+  byId("token").value = "";
+  start();
+};
+
+if (hasToken()) start();
+else ask();
