@@ -23,4 +23,7 @@ CHECKS = (
     Check("java-sasl"),
     Check("kazoo-suite"),
     Check("patroni"),
+    Check("prometheus"),
+    Check("status-page"),
+    Check("helm-chart"),
 )

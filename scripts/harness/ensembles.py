@@ -63,7 +63,13 @@ class Node(Daemon):
         self.election_port = free_port()
         self.address = f"{HOST}:{self.port}"
         self.secure_address = f"{HOST}:{self.secure_port}"
+        self.admin_address = f"{HOST}:{free_port()}"
+        self.metrics_address = f"{HOST}:{free_port()}"
         super().__init__((), self.directory / "server.log")
+
+    @property
+    def admin_token(self) -> str:
+        return (self.data / "admin.token").read_text().strip()
 
     def word(self, word: str) -> str:
         """The answer to a four-letter word."""
@@ -159,8 +165,8 @@ class Ringkeeper(Ensemble):
         self.binary = binary.resolve()
 
     def _configure(self, node: Node) -> Command:
-        listen = {"client": node.address, "admin": f"{HOST}:{free_port()}"}
-        listen["metrics"] = f"{HOST}:{free_port()}"
+        listen = {"client": node.address, "admin": node.admin_address}
+        listen["metrics"] = node.metrics_address
         if self.settings.tls:
             listen["secure_client"] = node.secure_address
         members = [

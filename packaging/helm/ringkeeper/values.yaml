@@ -51,7 +51,7 @@ leaderService:
     limits: { cpu: 50m, memory: 32Mi }
 
 podMonitor:
-  # It is left out where the Prometheus Operator's resource types are not installed.
-  enabled: true
+  # true, false, or auto: wherever the Prometheus Operator's resource types are installed.
+  enabled: auto
   interval: 15s
   labels: {}

@@ -1,4 +1,5 @@
-{{- if and .Values.podMonitor.enabled (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1") }}
+{{- $wanted := toString .Values.podMonitor.enabled }}
+{{- if or (eq $wanted "true") (and (eq $wanted "auto") (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1")) }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:

@@ -17,15 +17,14 @@ function signOut() {
   location.reload();
 }
 
+async function repeat(intervalMs, work) {
+  if (!document.hidden) await work().catch(reportError);
+  setTimeout(repeat, intervalMs, intervalMs, work);
+}
+
 function poll(path, intervalMs, use, onFailure = () => {}) {
-  const turn = async () => {
-    if (!document.hidden) {
-      const failed = (error) => (error.status === 401 ? signOut() : onFailure());
-      await call("GET", path).then(use, failed);
-    }
-    setTimeout(turn, intervalMs);
-  };
-  turn();
+  const failed = (error) => (error.status === 401 ? signOut() : onFailure());
+  repeat(intervalMs, () => call("GET", path).then(use, failed));
 }
 
 function showNode(node) {
@@ -55,7 +54,7 @@ async function start() {
   poll("cluster/topology", 2000, (topology) => showTopology(topology, node));
   poll("status/clients", 3000, showClients);
   poll("status/subtrees", 5000, showSubtrees);
-  browse();
+  repeat(5000, browse);
 }
 
 function ask() {

@@ -38,7 +38,8 @@ export function visible(text) {
 }
 
 export const number = (value) => Math.round(value).toLocaleString("en");
-export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const count = (value, one, many = `${one}s`) =>
+  `${number(value)} ${value === 1 ? one : many}`;
 
 function scaled(value, step, units) {
   let unit = 0;

@@ -27,9 +27,10 @@ export function showTopology(newest, node = own) {
 
 function summary() {
   if (topology.leader === null) return "no leader can be reached, so this is one node's own view";
-  const zones = topology.survives_zones.map(visible).join(", ");
+  const zones = new Intl.ListFormat("en", { type: "disjunction" }).format(topology.survives_zones);
   const failures = count(topology.survives_failures, "failure");
-  return `term ${topology.term} · survives ${failures}${zones && `, or losing any one of ${zones}`}`;
+  const orZones = zones && `, or the loss of zone ${visible(zones)}`;
+  return `term ${topology.term} · survives ${failures}${orZones}`;
 }
 
 function zoneCard(zone, nodes) {
@@ -87,7 +88,7 @@ const traits = (node) => [
   field("Tag", "tag", node.tag, { pattern: "[A-Z]{1,4}", placeholder: "1 to 4 capitals" }),
   field("Zone", "zone", node.zone),
   field("Priority", "priority", node.priority, { ...WHOLE, placeholder: "0 never leads" }),
-  field("Most cores", "maxUtilizedCores", node.maxUtilizedCores, { ...WHOLE, placeholder: "0 is all" }),
+  field("Most cores, or 0", "maxUtilizedCores", node.maxUtilizedCores, WHOLE),
 ];
 
 const reelect = (title) => ask(title, "POST", "admin/cluster/reelect");
@@ -101,7 +102,8 @@ function add(title) {
 }
 
 function edit(title, id) {
-  ask(title, "PATCH", NODE, { id, zone: "" }, traits(topology.nodes.find((node) => node.id === id)));
+  const node = topology.nodes.find((node) => node.id === id);
+  ask(title, "PATCH", NODE, { id, zone: "" }, traits(node));
 }
 
 function preferZone(title) {

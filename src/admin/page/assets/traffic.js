@@ -43,12 +43,13 @@ export function showTraffic(node) {
     bytes(figures.approximate_data_size),
     count(figures.global_sessions, "session"),
     count(figures.num_alive_connections, "connection"),
-    `${number(figures.watch_count)} watched`,
+    count(figures.watch_count, "watch", "watches"),
   ].join(" · ");
   const last = samples.at(-1);
   const split = last && `${number(last.reads)} reads, ${number(last.writes)} writes`;
   plot("throughput", "Requests a second", split, (it) => it.reads + it.writes, number);
-  const reads = last?.readTp99 && `reads ${microseconds(last.readTp99)}`;
+  // A read that waits for nothing is not timed, and lands in the first bucket.
+  const reads = last?.readTp99 > 1 ? `of reads, ${microseconds(last.readTp99)}` : null;
   plot("latency", "TP99 of writes", reads, (it) => it.writeTp99, microseconds);
 }
 

@@ -1,12 +1,15 @@
 // The biggest subtrees, and the browser. The path being browsed is the address's fragment.
 
 import { call } from "./api.js";
-import { age, byId, bytes, code, count, element, muted, number, show, table, visible } from "./text.js";
+import {
+  age, byId, bytes, code, count, element, muted, number, show, table, visible,
+} from "./text.js";
 
 const fragment = (path) => `#${new URLSearchParams({ path })}`;
 const currentPath = () => new URLSearchParams(location.hash.slice(1)).get("path") ?? "/";
 const nameOf = (path) => path.slice(path.lastIndexOf("/") + 1);
-const link = (path, text) => element("a", { href: fragment(path), title: visible(path) }, code(text));
+const link = (path, text) =>
+  element("a", { href: fragment(path), title: visible(path) }, code(text));
 
 function subtreeTable(heading, subtrees, label, whenEmpty) {
   const cells = (it) => [link(it.path, label(it.path)), number(it.nodes), bytes(it.data_bytes)];
@@ -15,15 +18,18 @@ function subtreeTable(heading, subtrees, label, whenEmpty) {
 
 export function showSubtrees({ rows, age_ms }) {
   const measure = byId("measure");
-  measure.onchange = () => show(byId("subtrees"), subtreeTable("Path", rows[measure.value], String));
+  measure.onchange = () => {
+    show(byId("subtrees"), subtreeTable("Path", rows[measure.value], String));
+  };
   measure.onchange();
   byId("subtrees-age").textContent = age(age_ms);
 }
 
 let newestRequest = null;
+/** The last name of each page before this one, and of this one. */
+let [trail, lastName] = [[], ""];
 
-/** `trail` holds the last name of each page before the one to show. */
-export async function browse(trail = []) {
+export async function browse() {
   const path = currentPath();
   showCrumbs(path);
   const request = call("GET", "status/znode", { path, after: trail.at(-1) ?? "" });
@@ -37,35 +43,41 @@ export async function browse(trail = []) {
     return;
   }
   show(byId("children"), subtreeTable("Name", znode.children, nameOf, "No children."));
-  showPager(znode, trail);
+  showPager(znode);
   showZnode(znode);
 }
 
 function showCrumbs(path) {
   const names = path.split("/").filter(Boolean);
   const crumb = (name, at) => [" › ", link(`/${names.slice(0, at + 1).join("/")}`, name)];
-  byId("crumbs").replaceChildren(link("/", "root"), ...names.flatMap(crumb));
+  show(byId("crumbs"), element("span", {}, link("/", "root"), names.flatMap(crumb)));
 }
 
-function showPager({ children, child_count, more }, trail) {
+function turnTo(pages) {
+  trail = pages;
+  browse();
+}
+
+function showPager({ children, child_count, more }) {
   if (!more && trail.length === 0) return show(byId("pager"));
-  const turn = (text, enabled, to) =>
-    element("button", { disabled: !enabled, onclick: () => browse(to()) }, text);
-  byId("pager").replaceChildren(
-    muted(`Page ${trail.length + 1} of ${number(child_count)} children`),
-    element(
-      "div",
-      { className: "actions" },
-      turn("Previous", trail.length > 0, () => trail.slice(0, -1)),
-      turn("Next", more, () => [...trail, nameOf(children.at(-1).path)]),
-    ),
+  lastName = nameOf(children.at(-1)?.path ?? "");
+  const button = (text, enabled, onclick) => element("button", { disabled: !enabled, onclick }, text);
+  const next = () => trail.at(-1) !== lastName && turnTo([...trail, lastName]);
+  const buttons = [
+    button("Previous", trail.length > 0, () => turnTo(trail.slice(0, -1))),
+    button("Next", more, next),
+  ];
+  show(
+    byId("pager"),
+    muted(`Page ${trail.length + 1} · ${count(child_count, "child", "children")}`),
+    element("div", { className: "actions" }, buttons),
   );
 }
 
 function showZnode(znode) {
   const time = (ms) => (ms === 0 ? "–" : new Date(ms).toLocaleString());
   const facts = [
-    ["Kind", znode.owner ? `ephemeral, of session ${znode.owner}` : "persistent"],
+    ["Ephemeral", znode.owner ? `of session ${znode.owner}` : "no"],
     ["Version", number(znode.version)],
     ["Created", time(znode.created_ms)],
     ["Modified", time(znode.modified_ms)],
@@ -92,7 +104,7 @@ function preview({ data_hex, data_bytes }) {
 }
 
 window.onhashchange = () => {
-  browse();
+  turnTo([]);
   byId("browser").scrollIntoView({ block: "nearest" });
 };
 byId("go").onsubmit = (event) => {

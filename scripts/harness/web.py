@@ -1,0 +1,13 @@
+"""HTTP to servers on loopback."""
+
+import urllib.request
+
+_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def get(address: str, path: str, token: str | None = None) -> str:
+    """The body. Any status but success raises an OSError, which `wait_for` takes for "not yet"."""
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    request = urllib.request.Request(f"http://{address}{path}", headers=headers)
+    with _direct.open(request, timeout=30) as response:
+        return str(response.read().decode())
