@@ -68,7 +68,8 @@ def run(context: Context) -> None:
         with Prometheus(tools / "prometheus", context.directory, ensemble.nodes) as prometheus:
             for query in dashboard_queries():
                 prometheus.await_answer(query)
-            expect(prometheus.query("ALERTS"), [], "alerts while all is well")
+            # One may be pending if the leader was the last to be scraped.
+            prometheus.await_answer("absent(ALERTS)")
 
             first, second = (node for node in ensemble.nodes if node is not ensemble.leader())
             for node, alerts in [
