@@ -10,6 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use crate::harness::raw::{Connection, Hello, Request};
 use crate::harness::*;
 
 /// Runs the program in the sandbox's folder, where node N has `node-N.toml` and `node-N`.
@@ -67,7 +68,8 @@ async fn a_backup_from_a_follower_under_load_founds_a_new_cluster() {
     let mut cluster = Cluster::start(3).await;
     let (leader, [follower, _]) = cluster.roles().await;
     let client = cluster[leader].client().await;
-    client.create("/lock", b"", &EPHEMERAL).await.unwrap();
+    let (mut holder, held) = Connection::session(&cluster[0].address(), Hello::default()).await;
+    holder.ok(Request::create_ephemeral("/lock")).await;
     let before = Writer::start(cluster[leader].client().await, "/before").await;
     let during = Writer::start(cluster[leader].client().await, "/during").await;
     before.advance(300).await;
@@ -84,6 +86,9 @@ async fn a_backup_from_a_follower_under_load_founds_a_new_cluster() {
     }
     run(&cluster.sandbox, "restore --from copy --config node-2.toml").await;
     cluster.start_stopped().await;
+    let returning = Hello { last_zxid_seen: seen.czxid, ..held };
+    let (_, answer) = Connection::handshake(&cluster[2].address(), returning).await.unwrap();
+    assert!(answer.says_expired(), "a client that is told so opens a new session");
     let client = cluster[0].client().await;
     before.verify(&client).await;
     assert_eq!((read(&client, "/lock").await, read(&client, "/after").await), (None, None));

@@ -88,22 +88,25 @@ impl<'a> Replay<'a> {
         let first = self.image.state.zxid();
         let stopped = self.run(u64::MAX, until, &mut |_| Ok(())).await?;
         let last = self.image.state.zxid();
-        let (is_early, is_late, wanted) = match until {
-            Until::End => return Ok(self.image.state),
-            Until::Zxid(zxid) => (zxid < first, zxid > last, format!("zxid {zxid:#x}")),
-            Until::TimeMs(ms) => {
-                (self.time_ms.is_none_or(|known| known > ms), !stopped, format_time(ms))
-            }
-        };
-        let problem = match (is_early, is_late) {
-            (false, false) => return Ok(self.image.state),
-            (true, _) => {
-                format!("the source begins later, at zxid {first:#x}. Take an older backup")
-            }
-            (_, true) => format!(
-                "the log ends sooner, at zxid {last:#x}. Take another node's log, or name no \
-                 point to restore all of this one"
+        let ends_sooner = format!(
+            "the log ends sooner, at zxid {last:#x}. Take another node's log, or name no point to \
+             restore all of this one"
+        );
+        let (wanted, problem) = match until {
+            Until::Zxid(zxid) if zxid < first => (
+                format!("zxid {zxid:#x}"),
+                format!("the source begins later, at zxid {first:#x}. Take an older backup"),
             ),
+            Until::TimeMs(ms) if self.time_ms.is_none_or(|known| known > ms) => (
+                format_time(ms),
+                format!(
+                    "the source begins at zxid {first:#x}, which may be later. Name a zxid, or \
+                     take an older backup"
+                ),
+            ),
+            Until::Zxid(zxid) if zxid > last => (format!("zxid {zxid:#x}"), ends_sooner),
+            Until::TimeMs(ms) if !stopped => (format_time(ms), ends_sooner),
+            _ => return Ok(self.image.state),
         };
         Err(Error::OutOfReach { wanted, problem })
     }

@@ -98,7 +98,7 @@ async fn what_cannot_be_restored_is_named_and_leaves_nothing() {
         ("late --until-zxid 1", ["one moment", "--log"]),
         ("late --log node-1 --until-zxid 1", ["zxid 0x1", "begins later"]),
         ("late --log node-1 --until-zxid 0xfff", ["zxid 0xfff", "ends sooner"]),
-        ("node-1 --until-time 2001-01-01T00:00:00Z", ["2001-01-01", "begins later"]),
+        ("node-1 --until-time 2001-01-01T00:00:00Z", ["2001-01-01", "may be later"]),
         ("node-1 --until-time 2999-01-01T00:00:00Z", ["2999-01-01", "ends sooner"]),
     ] {
         let line = format!("restore -c node-3.toml --from {source}");
