@@ -26,4 +26,5 @@ CHECKS = (
     Check("prometheus"),
     Check("status-page"),
     Check("helm-chart"),
+    Check("packaging"),
 )
