@@ -63,11 +63,10 @@ fn print_effective(mut config: Config, cores: &[CorePlan], out: &mut impl Write)
         };
         writeln!(
             out,
-            "# CPU {}: {work}; time slice {} us, spin {} us, IO memory {} KiB, ring depth {}",
+            "# CPU {}: {work}; time slice {} us, spin {} us, ring depth {}",
             core.cpu,
             core.time_slice.as_micros(),
             core.spin.as_micros(),
-            core.io_memory_bytes >> 10,
             core.ring_depth
         )?;
     }

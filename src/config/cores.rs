@@ -11,11 +11,6 @@ const RING_DEPTH: usize = 128;
 /// With fewer cores, clients need the Raft core's spare time more than Raft needs its peace.
 const DEDICATED_RAFT_CORES_MIN: usize = 4;
 
-// Only the Raft core touches files. An executor registers its memory with three rings, and each
-// counts against the locked-memory limit, which is commonly 8 MiB.
-const RAFT_IO_MEMORY_BYTES: usize = 512 << 10;
-const CLIENT_IO_MEMORY_BYTES: usize = 64 << 10;
-
 /// One executor. Exactly one in a plan runs Raft, and at least one serves clients.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CorePlan {
@@ -25,7 +20,6 @@ pub struct CorePlan {
     pub time_slice: Duration,
     /// How long to poll for work before sleeping.
     pub spin: Duration,
-    pub io_memory_bytes: usize,
     pub ring_depth: usize,
 }
 
@@ -95,22 +89,19 @@ impl Cores {
 
     /// The tuning keys of `[cores]` itself.
     pub(super) fn shared_tuning(&self) -> CoreTuning {
-        let Self { time_slice_us, spin_us, io_memory_mib, ring_depth, .. } = *self;
-        CoreTuning { time_slice_us, spin_us, io_memory_mib, ring_depth, ..CoreTuning::default() }
+        let Self { time_slice_us, spin_us, ring_depth, .. } = *self;
+        CoreTuning { time_slice_us, spin_us, ring_depth, ..CoreTuning::default() }
     }
 
     fn plan_one(&self, cpu: usize, runs_raft: bool, dedicated_raft: bool) -> CorePlan {
         let own = self.tune.iter().find(|tuning| tuning.cpu == cpu).cloned().unwrap_or_default();
         let time_slice_us = own.time_slice_us.or(self.time_slice_us).unwrap_or(TIME_SLICE_US);
-        let io_memory = if runs_raft { RAFT_IO_MEMORY_BYTES } else { CLIENT_IO_MEMORY_BYTES };
-        let io_memory_mib = own.io_memory_mib.or(self.io_memory_mib);
         CorePlan {
             cpu,
             runs_raft,
             serves_clients: !(runs_raft && dedicated_raft),
             time_slice: Duration::from_micros(time_slice_us),
             spin: Duration::from_micros(own.spin_us.or(self.spin_us).unwrap_or(0)),
-            io_memory_bytes: io_memory_mib.map_or(io_memory, |mib| mib << 20),
             ring_depth: own.ring_depth.or(self.ring_depth).unwrap_or(RING_DEPTH),
         }
     }

@@ -126,7 +126,6 @@ pub struct Cores {
     pub dedicated_raft: Option<bool>,
     pub time_slice_us: Option<u64>,
     pub spin_us: Option<u64>,
-    pub io_memory_mib: Option<usize>,
     pub ring_depth: Option<usize>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tune: Vec<CoreTuning>,
@@ -139,7 +138,6 @@ pub struct CoreTuning {
     pub cpu: usize,
     pub time_slice_us: Option<u64>,
     pub spin_us: Option<u64>,
-    pub io_memory_mib: Option<usize>,
     pub ring_depth: Option<usize>,
 }
 

@@ -173,8 +173,7 @@ impl Cores {
             let ranges = [
                 ("time_slice_us", tuning.time_slice_us, 50..=100_000),
                 ("spin_us", tuning.spin_us, 0..=1_000_000),
-                // io_uring's own limits, for one registered buffer and for a ring.
-                ("io_memory_mib", tuning.io_memory_mib.map(|mib| mib as u64), 1..=1024),
+                // io_uring's own limit.
                 ("ring_depth", tuning.ring_depth.map(|depth| depth as u64), 16..=32_768),
             ];
             for (key, value, range) in ranges {

@@ -106,8 +106,8 @@ pub fn run(config: Config) -> Result<(), Error> {
 }
 
 fn executor_options(core: &config::CorePlan) -> ExecutorOptions {
-    let config::CorePlan { cpu, time_slice, spin, io_memory_bytes, ring_depth, .. } = *core;
-    ExecutorOptions { cpu, time_slice, spin, io_memory_bytes, ring_depth }
+    let config::CorePlan { cpu, time_slice, spin, ring_depth, .. } = *core;
+    ExecutorOptions { cpu: Some(cpu), time_slice, spin, ring_depth }
 }
 
 /// A node with one dead task could linger as a leader that does nothing.

@@ -1,6 +1,4 @@
-//! What stands in for io_uring on a thread: epoll, or a simulator.
-//!
-//! A thread with no backend runs on io_uring, and pays one thread-local load for the choice.
+//! The machine under a core: io_uring, epoll, or a simulator.
 
 use std::cell::RefCell;
 use std::io;
@@ -14,6 +12,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::BoundSocket;
 pub use super::disk::{Disk, DiskFile};
+use super::fs::Buffer;
 
 /// Everything that the server asks of the machine under it.
 pub trait Backend {
@@ -35,6 +34,16 @@ pub trait Backend {
     fn connect(&self, address: &str) -> LocalBoxFuture<'static, io::Result<Box<dyn Socket>>>;
     /// Its methods are called only inside [`Self::blocking`].
     fn disk(&self) -> Arc<dyn Disk>;
+
+    /// Writes all of `buffer` to a file of [`Self::disk`].
+    fn write(
+        &self,
+        file: Arc<dyn DiskFile>,
+        offset: u64,
+        buffer: Buffer,
+    ) -> LocalBoxFuture<'static, io::Result<()>> {
+        Box::pin(super::blocking(move || file.write_at(offset, &buffer)))
+    }
 }
 
 pub trait Acceptor {
@@ -69,4 +78,9 @@ impl Drop for Entered {
 #[inline]
 pub(super) fn current() -> Option<Rc<dyn Backend>> {
     CURRENT.with_borrow(Clone::clone)
+}
+
+#[inline]
+pub(super) fn of_core() -> Rc<dyn Backend> {
+    current().expect("only a core has tasks, timers, sockets and files")
 }

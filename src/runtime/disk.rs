@@ -2,13 +2,14 @@
 
 use std::fs::{self, DirBuilder, OpenOptions, TryLockError};
 use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::fs::Access;
+use super::fs::{Access, Buffer, SECTOR_BYTES};
 
-pub(super) const FILE_MODE: u32 = 0o600;
+const FILE_MODE: u32 = 0o600;
 const DIRECTORY_MODE: u32 = 0o700;
 
 /// A file system. The functions of [`super::fs`] say what each call promises.
@@ -27,8 +28,14 @@ pub trait Disk: Send + Sync {
 pub trait DiskFile: Send + Sync {
     /// Fewer than `bytes` only where the file ends.
     fn read_at(&self, offset: u64, bytes: usize) -> io::Result<Vec<u8>>;
+    /// `bytes` is a [`Buffer`].
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+
+    /// `None` for a file that the kernel does not know.
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
 }
 
 /// [`super::fs::create_directory`] for a thread that is no core.
@@ -41,14 +48,20 @@ pub(super) struct System;
 
 impl Disk for System {
     fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn DiskFile>> {
-        let file = OpenOptions::new()
+        let mut options = OpenOptions::new();
+        options
             .read(true)
             .write(access != Access::Read)
             .create(access == Access::Create)
             .truncate(access == Access::Create)
-            .custom_flags(access.flags())
-            .mode(FILE_MODE)
-            .open(path)?;
+            .mode(FILE_MODE);
+        let file = match options.custom_flags(access.flags() | libc::O_DIRECT).open(path) {
+            // Some file systems have no direct IO.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+                options.custom_flags(access.flags()).open(path)
+            }
+            opened => opened,
+        }?;
         Ok(Arc::new(file))
     }
 
@@ -103,10 +116,16 @@ impl Disk for System {
 
 impl DiskFile for fs::File {
     fn read_at(&self, offset: u64, bytes: usize) -> io::Result<Vec<u8>> {
-        let held = self.metadata()?.len().saturating_sub(offset);
-        let mut piece = vec![0; held.min(bytes as u64) as usize];
-        self.read_exact_at(&mut piece, offset)?;
-        Ok(piece)
+        let wanted = self.metadata()?.len().saturating_sub(offset).min(bytes as u64) as usize;
+        let skip = offset as usize % SECTOR_BYTES;
+        let (start, mut buffer, mut filled) = (offset - skip as u64, Buffer::new(skip + wanted), 0);
+        while wanted > 0 && filled < skip + wanted {
+            match FileExt::read_at(self, &mut buffer[filled..], start + filled as u64)? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                count => filled += count,
+            }
+        }
+        Ok(buffer[skip..skip + wanted].to_vec())
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
@@ -115,5 +134,9 @@ impl DiskFile for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.as_fd())
     }
 }

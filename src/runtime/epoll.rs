@@ -11,13 +11,14 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use rustix::thread::{CpuSet, sched_setaffinity};
+
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::runtime::{Builder, Handle, LocalOptions, LocalRuntime};
+use tokio::runtime::{Handle, LocalOptions, LocalRuntime};
 use tokio::task::coop::unconstrained;
 
 use super::backend::{self, Acceptor, Backend, Disk, Socket};
+use super::pool::Pool;
 use super::{BoundSocket, disk, net, time};
 
 pub struct Executor {
@@ -26,13 +27,8 @@ pub struct Executor {
 }
 
 impl Executor {
-    /// The pool's threads run on `pool_cpus`, and not only on the CPU of the core that made them.
-    pub fn new(time_slice: Duration, pool_cpus: CpuSet) -> io::Result<Self> {
-        let runtime = Builder::new_current_thread()
-            .enable_all()
-            .thread_name("files")
-            .on_thread_start(move || sched_setaffinity(None, &pool_cpus).unwrap_or_default())
-            .build_local(LocalOptions::default())?;
+    pub fn new(time_slice: Duration) -> io::Result<Self> {
+        let runtime = Pool::builder()?.enable_all().build_local(LocalOptions::default())?;
         Ok(Self { runtime, time_slice })
     }
 

@@ -1,7 +1,7 @@
 //! The seam between the server and the machine: cores, clock, randomness, sockets and files.
 //!
-//! Nothing outside this module names glommio, and nothing in it knows ZooKeeper or Raft. It runs on
-//! io_uring unless the thread has a [`backend`].
+//! Nothing outside this module names glommio, and nothing in it knows ZooKeeper or Raft. Each core
+//! runs on a [`backend`].
 
 pub mod backend;
 mod disk;
@@ -9,10 +9,11 @@ mod epoll;
 mod executor;
 pub mod fs;
 mod net;
+mod pool;
+mod ring;
 #[cfg(test)]
 mod tests;
 mod time;
-mod turns;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};

@@ -3,11 +3,9 @@
 use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::{FromRawFd, IntoRawFd};
-use std::pin::Pin;
+
 use std::task::{Context, Poll};
 
-use futures_util::{AsyncRead, AsyncWrite};
 use socket2::{Domain, Socket, Type};
 
 use super::backend;
@@ -62,53 +60,29 @@ impl From<BoundSocket> for std::net::TcpListener {
     }
 }
 
-/// A socket of io_uring's, or of the thread's backend.
-enum Handle<R, B: ?Sized> {
-    Ring(R),
-    Backend(Box<B>),
-}
-
-pub struct Listener(Handle<glommio::net::TcpListener, dyn backend::Acceptor>);
+pub struct Listener(Box<dyn backend::Acceptor>);
 
 impl Listener {
     /// Ties the socket to this core.
     pub fn new(socket: BoundSocket) -> Self {
-        if let Some(backend) = backend::current() {
-            return Self(Handle::Backend(backend.listen(socket)));
-        }
-        let descriptor = std::net::TcpListener::from(socket).into_raw_fd();
-        // SAFETY: the descriptor is an open, listening socket, and we hand over its ownership.
-        Self(Handle::Ring(unsafe { glommio::net::TcpListener::from_raw_fd(descriptor) }))
+        Self(backend::of_core().listen(socket))
     }
 
     /// An error concerns one connection, or is a passing lack of files or memory.
     pub async fn accept(&self) -> io::Result<(Stream, SocketAddr)> {
-        match &self.0 {
-            Handle::Ring(listener) => {
-                let stream = listener.accept().await?;
-                let peer = stream.peer_addr()?;
-                Ok((Stream(Handle::Ring(stream)), peer))
-            }
-            Handle::Backend(listener) => {
-                let (socket, peer) = poll_fn(|cx| listener.poll_accept(cx)).await?;
-                Ok((Stream(Handle::Backend(socket)), peer))
-            }
-        }
+        let (socket, peer) = poll_fn(|cx| self.0.poll_accept(cx)).await?;
+        Ok((Stream(socket), peer))
     }
 }
 
 /// An unbuffered connection. After a short read it makes no system call until more has arrived.
-pub struct Stream(Handle<glommio::net::TcpStream, dyn backend::Socket>);
+pub struct Stream(Box<dyn backend::Socket>);
 
 impl Stream {
     /// Connects to `host:port`, resolving the name afresh and trying each of its addresses.
     pub async fn connect(address: &str) -> io::Result<Self> {
-        if let Some(backend) = backend::current() {
-            return Ok(Self(Handle::Backend(backend.connect(address).await?)));
-        }
-        let stream = connect_to_any(address, glommio::net::TcpStream::connect).await?;
-        stream.set_nodelay(true)?;
-        Ok(Self(Handle::Ring(stream)))
+        let connected = backend::of_core().connect(address);
+        connected.await.map(Self)
     }
 
     pub fn poll_read(
@@ -116,51 +90,37 @@ impl Stream {
         cx: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        match &mut self.0 {
-            Handle::Ring(stream) => Pin::new(stream).poll_read(cx, buffer),
-            Handle::Backend(socket) => socket.poll_read(cx, buffer),
-        }
+        self.0.poll_read(cx, buffer)
     }
 
     pub fn poll_write(&mut self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        match &mut self.0 {
-            Handle::Ring(stream) => Pin::new(stream).poll_write(cx, bytes),
-            Handle::Backend(socket) => socket.poll_write(cx, bytes),
-        }
+        self.0.poll_write(cx, bytes)
     }
 
     /// Sends the end of the stream after what was written. Reading goes on.
     pub fn poll_close(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        match &mut self.0 {
-            Handle::Ring(stream) => Pin::new(stream).poll_close(cx),
-            Handle::Backend(socket) => socket.poll_close(cx),
-        }
+        self.0.poll_close(cx)
     }
 }
 
-pub(super) async fn connect_to_any<S, E: Into<io::Error>>(
+pub(super) async fn connect_to_any<S>(
     address: &str,
-    connect: impl AsyncFn(SocketAddr) -> Result<S, E>,
+    connect: impl AsyncFn(SocketAddr) -> io::Result<S>,
 ) -> io::Result<S> {
     let mut failure = io::Error::from(io::ErrorKind::AddrNotAvailable);
     for address in resolve(address).await? {
         match connect(address).await {
             Ok(stream) => return Ok(stream),
-            Err(error) => failure = error.into(),
+            Err(error) => failure = error,
         }
     }
     Err(failure)
 }
 
-/// A slow name server gets a thread of its own: glommio's blocking pool also serves the disk.
 async fn resolve(address: &str) -> io::Result<Vec<SocketAddr>> {
     if let Ok(address) = address.parse() {
         return Ok(vec![address]);
     }
-    let (answer, answered) = tokio::sync::oneshot::channel();
     let name = address.to_owned();
-    std::thread::Builder::new()
-        .name("resolve".into())
-        .spawn(move || answer.send(std::net::ToSocketAddrs::to_socket_addrs(&name)).ok())?;
-    Ok(answered.await.map_err(io::Error::other)??.collect())
+    Ok(super::blocking(move || std::net::ToSocketAddrs::to_socket_addrs(&name)).await?.collect())
 }

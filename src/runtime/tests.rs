@@ -9,8 +9,8 @@ use super::*;
 
 fn on_both(test: impl AsyncFn()) {
     block_on(test());
-    let cpus = rustix::thread::sched_getaffinity(None).unwrap();
-    epoll::Executor::new(Duration::from_millis(1), cpus).unwrap().run(test());
+
+    epoll::Executor::new(Duration::from_millis(1)).unwrap().run(test());
 }
 
 #[test]
@@ -27,7 +27,6 @@ fn a_file_reads_back_from_any_offset() {
         let mut bytes = Vec::new();
         file.read_at(SECTOR_BYTES as u64 + 1, 1 << 30, &mut bytes).await.unwrap();
         assert_eq!((&bytes[..5], bytes.len()), (&b"ello\0"[..], SECTOR_BYTES - 1));
-        file.close().await.unwrap();
     });
 }
 
@@ -75,5 +74,40 @@ fn a_busy_task_lets_timers_fire() {
             }
         };
         assert_eq!(timeout(Duration::from_millis(5), busy).await, Err::<(), _>(Elapsed));
+    });
+}
+
+#[test]
+fn a_wake_from_another_thread_is_never_lost() {
+    on_both(async || {
+        let (ask, asked) = std::sync::mpsc::channel::<tokio::sync::oneshot::Sender<u32>>();
+        std::thread::spawn(move || (0..).zip(asked).try_for_each(|(turn, to)| to.send(turn)));
+        for turn in 0..2000 {
+            let (to, answer) = tokio::sync::oneshot::channel();
+            ask.send(to).unwrap();
+            assert_eq!(answer.await, Ok(turn));
+        }
+    });
+}
+
+#[test]
+fn a_full_socket_drains_and_a_dropped_one_ends() {
+    const BYTES: usize = 32 << 20;
+    on_both(async || {
+        let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let listener = Listener::new(BoundSocket::bind(free, 1).unwrap().remove(0));
+        spawn(async move {
+            let mut stream = Stream::connect(&free.to_string()).await.unwrap();
+            let mut rest = &vec![7; BYTES][..];
+            while !rest.is_empty() {
+                rest = &rest[poll_fn(|cx| stream.poll_write(cx, rest)).await.unwrap()..];
+            }
+        });
+        let (mut stream, _) = listener.accept().await.unwrap();
+        let (mut buffer, mut total) = (vec![0; 1 << 16], 0);
+        while let count @ 1.. = poll_fn(|cx| stream.poll_read(cx, &mut buffer)).await.unwrap() {
+            total += count;
+        }
+        assert_eq!(total, BYTES);
     });
 }

@@ -5,8 +5,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::FutureExt;
-use futures_util::future::{Either, LocalBoxFuture};
-use glommio::timer::Timer;
+use futures_util::future::LocalBoxFuture;
 
 use super::backend;
 
@@ -36,31 +35,22 @@ pub fn sleep_until(deadline: Instant) -> Sleep {
 /// A timer that is cheap to poll again and again.
 pub struct Sleep {
     deadline: Instant,
-    /// glommio adds a registration on each poll of a timer, so it is polled once per waker.
-    armed: Option<(Alarm, Waker)>,
+    /// The backend's timer, and the waker that it has.
+    armed: Option<(LocalBoxFuture<'static, ()>, Waker)>,
 }
-
-type Alarm = Either<Timer, LocalBoxFuture<'static, ()>>;
 
 impl Future for Sleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let left = self.deadline.saturating_duration_since(now());
-        if left.is_zero() {
+        if now() >= self.deadline {
             return Poll::Ready(());
         }
         if self.armed.as_ref().is_some_and(|(_, waker)| waker.will_wake(cx.waker())) {
             return Poll::Pending;
         }
-        let mut alarm = match backend::current() {
-            None => Either::Left(Timer::new(left)),
-            Some(backend) => Either::Right(backend.timer(self.deadline)),
-        };
-        let poll = match &mut alarm {
-            Either::Left(timer) => timer.poll_unpin(cx).map(drop),
-            Either::Right(timer) => timer.poll_unpin(cx),
-        };
+        let mut alarm = backend::of_core().timer(self.deadline);
+        let poll = alarm.poll_unpin(cx);
         self.armed = Some((alarm, cx.waker().clone()));
         poll
     }

@@ -68,12 +68,6 @@ fn a_plan_that_the_machine_cannot_run_is_refused() {
 }
 
 #[test]
-fn default_buffers_of_32_cores_fit_8_mib_of_locked_memory() {
-    let cores = plan_for(&Config::default(), 32, 32);
-    assert!(cores.iter().map(|core| 3 * core.io_memory_bytes).sum::<usize>() < 8 << 20);
-}
-
-#[test]
 fn the_tuned_examples_fit_their_machines() {
     let check = |cpus: usize, expected: String| {
         let file = format!("{}/configs/{cpus}-cores.toml", env!("CARGO_MANIFEST_DIR"));
@@ -81,7 +75,7 @@ fn the_tuned_examples_fit_their_machines() {
         assert_eq!(roles(&config, cpus, cpus), expected);
         let (raft, clients): (Vec<_>, Vec<_>) =
             plan_for(&config, cpus, cpus).into_iter().partition(|core| core.runs_raft);
-        assert!(clients.iter().all(|core| core.io_memory_bytes < raft[0].io_memory_bytes));
+
         assert!(clients.iter().all(|core| core.spin < raft[0].spin));
     };
     check(4, "cccr".to_owned());

@@ -189,7 +189,7 @@ impl Segments {
     async fn remove(&self, number: u64, file: Option<File>) -> Result<(), Error> {
         let path = self.path(number);
         if let Some(file) = file {
-            file.close().await.during("close", &path)?;
+            file.close().await;
         }
         fs::remove(&path).await.during("remove", &path)?;
         self.sizes.borrow_mut().remove(&number);
