@@ -5,10 +5,11 @@ use std::time::Instant;
 use super::auth;
 use super::connection::{Connection, Pending, PendingKind};
 use super::context::Core;
+use super::output::lengthen;
 use super::watches::{ANY, CHILDREN, DATA, Modes, PERSISTENT, RECURSIVE};
 use crate::state::{WatchKind, Zxid};
 use crate::wire::{
-    Dialect, ErrorCode, EventKind, Listing, Put, Read, ReplyFrame, Request, RequestHeader,
+    Dialect, ErrorCode, EventKind, Listing, OpCode, Put, Read, ReplyFrame, Request, RequestHeader,
     SetWatches, Stat, WatchMode, WatcherType, perm,
 };
 
@@ -41,9 +42,15 @@ impl Core {
         body: &[u8],
     ) {
         connection.output.append(&mut self.buffers, |out| {
+            let start = out.len();
             let frame = ReplyFrame::begin(out, connection.transport.xid, header.xid, zxid);
             out.put_raw(body);
             frame.finish(out, error);
+            // An error has no body, but the Java client reads a SASL token before the error.
+            if error != ErrorCode::Ok && header.opcode == OpCode::Sasl.code() {
+                out.put_nullable(None);
+                lengthen(&mut out[start..], size_of::<i32>());
+            }
         });
         self.count_reply(connection, header, since, zxid);
     }

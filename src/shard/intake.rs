@@ -175,7 +175,16 @@ impl Core {
             return Ok(0);
         };
         if length > self.request_limit(connection.dialect).1 {
+            // ZooKeeper closes, and its clients count on that. Earlier requests are still answered.
+            let closes = connection.dialect == Dialect::ZooKeeper;
+            if closes && !connection.is_settled() {
+                return Err(Stall::Barrier);
+            }
             self.complain_of_size(connection, length);
+            if closes {
+                self.drain(connection);
+                return Ok(bytes.len());
+            }
             self.refuse(connection, header, ErrorCode::BadArguments);
             connection.skip_bytes = length - payload.len();
         } else if whole {

@@ -7,6 +7,12 @@ use crate::limits::CONNECTION_UNSENT_BYTES_PAUSE;
 use crate::state::State;
 use crate::wire::RequestHeader;
 
+/// Raises the stated length of a finished frame, for more bytes that are to be part of it.
+pub fn lengthen(frame: &mut [u8], bytes: usize) {
+    let length = frame.first_chunk_mut().expect("a frame starts with its length");
+    *length = (u32::from_be_bytes(*length) + bytes as u32).to_be_bytes();
+}
+
 /// A read whose turn came while the client was not taking its output. Holding the version costs
 /// far less than holding the reply.
 pub struct Deferred {

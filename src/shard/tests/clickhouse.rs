@@ -22,7 +22,8 @@ fn only_a_first_request_for_the_flags_selects_the_dialect() {
 
     let browser = rig.connect(0);
     assert_eq!(rig.ask(browser, &[get("/"), get(FLAGS_PATH)]), ["Ok", "NoNode"]);
-    assert_eq!(rig.ask(browser, &rest), ["NoNode", "NoNode", "BadArguments"]);
+    assert_eq!(rig.ask(browser, &rest), ["NoNode", "NoNode"]);
+    assert!(!rig.is_open(browser));
 }
 
 #[test]

@@ -6,14 +6,20 @@ use super::requests::*;
 use super::rig::Rig;
 use crate::limits::REQUEST_BYTES_DEFAULT;
 use crate::wire::OpCode;
+use crate::wire::features::FLAGS_PATH;
 
 #[test]
-fn an_oversized_request_is_skipped_and_refused_in_its_turn() {
-    let mut rig = Rig::new();
-    let client = rig.connect(0);
+fn an_oversized_request_closes_after_earlier_replies_but_is_refused_for_clickhouse() {
+    let mut rig = Rig::with(|config| {
+        config.clients.clickhouse_request_bytes_max = REQUEST_BYTES_DEFAULT;
+    });
+    let (java, clickhouse) = (rig.connect(0), rig.connect(0));
+    rig.ask(clickhouse, &[get(FLAGS_PATH)]);
     let fitting = REQUEST_BYTES_DEFAULT - 8 - set("/", "").body.len();
     let calls = [set("/", vec![0; fitting]), set("/", vec![0; fitting + 1]), create("/a")];
-    assert_eq!(rig.ask(client, &calls), ["Ok", "BadArguments", "Ok /a"]);
+    assert_eq!(rig.ask(java, &calls), ["Ok"]);
+    assert!(!rig.is_open(java));
+    assert_eq!(rig.ask(clickhouse, &calls), ["Ok", "BadArguments", "Ok /a"]);
 }
 
 #[test]

@@ -113,6 +113,11 @@ fn sasl_gives_an_identity_or_closes() {
     assert_eq!(users(&mut rig, bob), ["ip:127.0.0.1", "sasl:bob", "super:"]);
     assert_eq!(log_in(&mut rig, guesser, "bob", "guess"), ["AuthFailed"]);
     assert!(!rig.is_open(guesser));
+
+    let babbler = rig.connect(0);
+    rig.send(babbler, &vec![call(OpCode::Sasl, |out| out.put_str("nonsense")); 2]);
+    let refusal = rig.frames(babbler).pop().unwrap();
+    assert_eq!((refusal.error.name(), Reader::new(&refusal.body).i32()), ("AuthFailed", Ok(-1)));
 }
 
 /// The server is [`FIRST`], and trusts [`SECOND`].
