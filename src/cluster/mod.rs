@@ -36,6 +36,7 @@ pub use self::image::Image;
 use self::replica::Replica;
 pub use self::startup::seed;
 use crate::config::Config;
+use crate::limits::DRAIN_TIMEOUT_MS;
 use crate::runtime::{self, BoundSocket, Listener, fs};
 use crate::shard::link::ToShard;
 
@@ -122,9 +123,20 @@ async fn take_part(
     spawn(&replica, meters::time_elections);
 
     let identity_kept = try_join(formation::run(&replica), replica.track_peers());
+    let hand_over = async || {
+        if let Some(successor) = govern::placement::successor(&replica) {
+            govern::placement::transfer(&replica, successor).await;
+        }
+    };
+    // Beside the rest, since replies need their leases to the end.
+    let stopped = async {
+        stop.await;
+        hand_over().await;
+        runtime::timeout(Duration::from_millis(DRAIN_TIMEOUT_MS), drain(&replica)).await.ok();
+    };
     let failure = tokio::select! {
         biased;
-        () = stop => Ok(None),
+        () = stopped => Ok(None),
         never = leases::run(&replica, reports) => match never {},
         diverged = audit::run(&replica) => Err(diverged),
         Err(error) = identity_kept => Ok(Some(error.to_string())),
@@ -132,12 +144,18 @@ async fn take_part(
             replica.machine.defect.take().map_or(Ok(Some(fatal.to_string())), |it| Err(Error::Raft(it)))
         }
     };
-    if let Some(successor) = govern::placement::successor(&replica) {
-        govern::placement::transfer(&replica, successor).await;
-    }
+    // After a failure, or if leadership has come back during the drain.
+    hand_over().await;
     // Sealed, the last write can be told from a torn one if it rots.
     replica.log.seal().await.ok();
     failure
+}
+
+/// Waits until the shards have answered all that they had begun, and closed their connections.
+async fn drain(replica: &Replica) {
+    let (draining, mut drained) = tokio::sync::mpsc::channel(1);
+    replica.machine.tell_all(move || ToShard::Stop(draining.clone())).await;
+    drained.recv().await;
 }
 
 async fn room_on_disks(config: &Config) {

@@ -166,6 +166,10 @@ pub struct Clients {
     pub clickhouse_request_bytes_max: usize,
     /// 0 is no limit.
     pub connections_per_address: usize,
+    /// The limit on open files also applies.
+    pub connections_max: Option<usize>,
+    /// For znodes, sessions and watches. By default, most of what the process may use.
+    pub memory_mib: Option<usize>,
     /// Without a quorum, serve reads to the clients that ask for that.
     pub read_only: bool,
     /// Accept ZooKeeper's `reconfig` request.
@@ -182,6 +186,8 @@ impl Default for Clients {
             request_bytes_max: REQUEST_BYTES_DEFAULT,
             clickhouse_request_bytes_max: CLICKHOUSE_REQUEST_BYTES_DEFAULT,
             connections_per_address: 0,
+            connections_max: None,
+            memory_mib: None,
             read_only: false,
             reconfig: false,
             words: Vec::new(),

@@ -210,6 +210,12 @@ impl Clients {
         ] {
             in_range(key, bytes, 1024..=REQUEST_BYTES_MAX)?;
         }
+        for (key, limit) in [
+            ("clients.connections_max", self.connections_max),
+            ("clients.memory_mib", self.memory_mib),
+        ] {
+            limit.map_or(Ok(()), |limit| in_range(key, limit, 1..=1 << 30))?;
+        }
         for word in &self.words {
             require!(
                 word == "*" || (word.len() == 4 && word.bytes().all(|b| b.is_ascii_lowercase())),

@@ -27,8 +27,9 @@ impl BoundSocket {
             let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
             socket.set_reuse_address(true)?;
             socket.set_reuse_port(shared)?;
-            // Accepted sockets inherit it.
+            // Accepted sockets inherit these.
             socket.set_tcp_nodelay(true)?;
+            socket.set_tcp_notsent_lowat(crate::limits::SOCKET_UNSENT_BYTES_MAX)?;
             socket.bind(&address.into())?;
             io::Result::Ok(socket)
         };

@@ -5,12 +5,12 @@ use std::time::Instant;
 use super::auth;
 use super::connection::{Connection, Pending, PendingKind};
 use super::context::Core;
-use super::output::lengthen;
+use super::output::{Deferred, lengthen};
 use super::watches::{ANY, CHILDREN, DATA, Modes, PERSISTENT, RECURSIVE};
-use crate::state::{WatchKind, Zxid};
+use crate::state::{LongReply, WatchKind, Zxid};
 use crate::wire::{
     Dialect, ErrorCode, EventKind, Listing, OpCode, Put, Read, ReplyFrame, Request, RequestHeader,
-    SetWatches, Stat, WatchMode, WatcherType, perm,
+    SetWatches, Stat, WatchMode, WatcherType, XidWidth, perm,
 };
 
 /// An event that makes up for changes missed while away belongs to no one of them.
@@ -29,6 +29,27 @@ fn modes_of(watcher: WatcherType) -> Modes {
 /// For a request that has waited as bytes.
 fn parse_again(header: RequestHeader, body: &[u8], dialect: Dialect) -> Request<'_> {
     Request::parse(header.opcode, body, dialect).expect("it was parsed when it arrived")
+}
+
+/// Appends a reply with the body that `put_body` appends, or nothing if that returns a long one.
+fn put_reply(
+    out: &mut Vec<u8>,
+    width: XidWidth,
+    xid: i64,
+    zxid: Zxid,
+    put_body: impl FnOnce(&mut Vec<u8>) -> Result<Option<LongReply>, ErrorCode>,
+) -> Option<LongReply> {
+    let start = out.len();
+    let frame = ReplyFrame::begin(out, width, xid, zxid);
+    match put_body(out) {
+        Ok(None) => frame.finish(out, ErrorCode::Ok),
+        Err(error) => frame.finish(out, error),
+        Ok(long) => {
+            out.truncate(start);
+            return long;
+        }
+    }
+    None
 }
 
 impl Core {
@@ -110,12 +131,13 @@ impl Core {
                     let body = &bodies.as_slice()[..length];
                     match parse_again(header, body, connection.dialect) {
                         request @ (Request::Read(_) | Request::WhoAmI)
-                            if connection.output.is_full() =>
+                            if !connection.output.is_below(self.holdings.room()) =>
                         {
                             if let Request::Read(read) = &request {
                                 self.watch_without_reading(connection, read);
                             }
-                            connection.output.defer(header, body, &self.version);
+                            let (body, version) = (body.into(), self.version.clone());
+                            connection.output.defer(Deferred::Read { header, body, version });
                             self.count_reply(connection, header, since, zxid);
                         }
                         request => self.answer(connection, header, since, &request),
@@ -165,6 +187,7 @@ impl Core {
         self.reply(connection, header, since, zxid, error, &body);
     }
 
+    /// The output has no deferred reply.
     fn answer_read(
         &mut self,
         connection: &mut Connection,
@@ -174,13 +197,16 @@ impl Core {
     ) {
         let (key, zxid) = (connection.key, self.version.zxid());
         let (caller, width, output) = connection.reader(self.shared.facts());
-        output.append(&mut self.buffers, |out| {
-            let frame = ReplyFrame::begin(out, width, header.xid, zxid);
-            let error = self.version.read(read, caller, out, |kind, path| {
+        let (room, out) = (self.holdings.room(), output.frames.back(&mut self.buffers));
+        let long = put_reply(out, width, header.xid, zxid, |out| {
+            self.version.read_within(read, caller, out, room, |kind, path| {
                 self.watches.add(key, path, if kind == WatchKind::Data { DATA } else { CHILDREN });
-            });
-            frame.finish(out, error);
+            })
         });
+        if let Some(body) = long {
+            output.frames.tidy(&mut self.buffers);
+            output.defer(Deferred::Long(self.slices.schedule(header.xid, zxid, body)));
+        }
         self.count_reply(connection, header, since, zxid);
     }
 
@@ -205,17 +231,26 @@ impl Core {
     /// Makes the replies that were put off, as far as there is room for them.
     pub(super) fn answer_deferred(&mut self, connection: &mut Connection) {
         let (caller, width, output) = connection.reader(self.shared.facts());
-        while let Some(deferred) = output.resume() {
-            let (version, out) = (&deferred.version, output.frames.back(&mut self.buffers));
-            let frame = ReplyFrame::begin(out, width, deferred.header.xid, version.zxid());
-            let error = match parse_again(deferred.header, &deferred.body, caller.dialect) {
-                Request::Read(read) => version.read(&read, caller, out, |_, _| ()),
-                Request::WhoAmI => auth::who_am_i(caller.identities, out),
-                _ => unreachable!("no other reply is large enough to put off"),
-            };
-            frame.finish(out, error);
-            out.put_raw(&deferred.followers);
+        let room = self.holdings.room();
+        while let Some((Deferred::Read { header, body, version }, frames)) = output.next_deferred()
+            && frames.len() < room
+        {
+            let (xid, zxid, out) = (header.xid, version.zxid(), frames.back(&mut self.buffers));
+            let long = put_reply(out, width, xid, zxid, |out| {
+                match parse_again(*header, body, caller.dialect) {
+                    Request::Read(read) => version.read_within(&read, caller, out, room, |_, _| ()),
+                    Request::WhoAmI => {
+                        auth::who_am_i(caller.identities, out);
+                        Ok(None)
+                    }
+                    _ => unreachable!("no other reply is large enough to put off"),
+                }
+            });
+            frames.tidy(&mut self.buffers);
+            let rest = long.map(|body| self.slices.schedule(xid, zxid, body));
+            output.finish_deferred(rest, &mut self.buffers);
         }
+        self.await_slice(connection);
     }
 
     /// The node's Stat, and whether the connection may read it.

@@ -23,6 +23,10 @@ impl Buffer {
         self.len() == 0
     }
 
+    pub fn held_bytes(&self) -> usize {
+        self.bytes.capacity()
+    }
+
     pub fn as_slice(&self) -> &[u8] {
         &self.bytes[self.start..]
     }
@@ -36,6 +40,11 @@ impl Buffer {
         if !bytes.is_empty() {
             self.back(pool).extend_from_slice(bytes);
         }
+    }
+
+    /// Gives back memory that was borrowed and then not needed.
+    pub fn tidy(&mut self, pool: &mut Pool<Vec<u8>>) {
+        self.consume(0, pool);
     }
 
     pub fn consume(&mut self, count: usize, pool: &mut Pool<Vec<u8>>) {

@@ -5,14 +5,14 @@
 
 use lz4_flex::block;
 
+use crate::limits::COMPRESSED_BLOCK_BYTES_MAX;
+
 const CHECKSUM_BYTES: usize = 16;
 const HEADER_BYTES: usize = 9;
 const METHOD_LZ4: u8 = 0x82;
 
 /// ClickHouse ends a block after this many bytes, and so do we.
 const BLOCK_BYTES_TARGET: usize = 1 << 20;
-/// For either size of a block that we receive.
-const BLOCK_BYTES_MAX: usize = 4 * BLOCK_BYTES_TARGET;
 /// LZ4 cannot expand its input further.
 const RATIO_MAX: usize = 255;
 
@@ -20,7 +20,7 @@ const RATIO_MAX: usize = 255;
 pub enum BlockError {
     #[error("a compressed block uses method {0:#04x}, not LZ4")]
     Method(u8),
-    #[error("a compressed block has an impossible size, or one over {BLOCK_BYTES_MAX} bytes")]
+    #[error("a compressed block's size is impossible, or over {COMPRESSED_BLOCK_BYTES_MAX} bytes")]
     Size,
     #[error("a compressed block is damaged")]
     Damaged,
@@ -47,6 +47,12 @@ pub fn compress(plain: &[u8], out: &mut Vec<u8>) {
     }
 }
 
+/// The length that the first block of `stream` claims, once its header is there.
+pub fn stated_len(stream: &[u8]) -> Option<usize> {
+    let size = stream.get(CHECKSUM_BYTES + 1..)?.first_chunk()?;
+    Some(CHECKSUM_BYTES + (u32::from_le_bytes(*size) as usize).min(COMPRESSED_BLOCK_BYTES_MAX))
+}
+
 /// Expands the first block of `stream` onto `out` and returns its length, once it is all there.
 pub fn expand(stream: &[u8], out: &mut Vec<u8>) -> Result<Option<usize>, BlockError> {
     let Some((sum, body)) = stream.split_first_chunk::<CHECKSUM_BYTES>() else { return Ok(None) };
@@ -56,8 +62,8 @@ pub fn expand(stream: &[u8], out: &mut Vec<u8>) -> Result<Option<usize>, BlockEr
     if method != METHOD_LZ4 {
         return Err(BlockError::Method(method));
     }
-    if !(HEADER_BYTES..=BLOCK_BYTES_MAX).contains(&size)
-        || plain_size > BLOCK_BYTES_MAX.min(size * RATIO_MAX)
+    if !(HEADER_BYTES..=COMPRESSED_BLOCK_BYTES_MAX).contains(&size)
+        || plain_size > COMPRESSED_BLOCK_BYTES_MAX.min(size * RATIO_MAX)
     {
         return Err(BlockError::Size);
     }

@@ -12,12 +12,9 @@ use super::layers::Layers;
 use super::output::Output;
 use super::sasl::Exchange;
 use super::words::Script;
-use crate::limits::CONNECTION_IN_FLIGHT_REQUESTS_MAX;
+use crate::limits::{CONNECTION_IN_FLIGHT_REQUESTS_MAX, CONNECTION_WAITING_READS_FACTOR};
 use crate::state::{Caller, Identities, ServerFacts, SessionId};
 use crate::wire::{ConnectReply, Dialect, ErrorCode, RequestHeader, Transport, XidWidth};
-
-/// Bytes of reads that wait for earlier writes. Beyond it the connection is not read.
-const WAITING_READ_BYTES_MAX: usize = 1 << 20;
 
 /// Names one connection of a shard, and no later one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -61,6 +58,10 @@ pub enum Stall {
     Credit,
     /// Too much is unanswered or unsent.
     Room,
+    /// It is large, and as many large requests are arriving as the shard has space for.
+    Space,
+    /// It cannot be answered until the shard has finished an update.
+    Update,
     /// It changes the connection's identities or ends it, so it waits for all earlier replies.
     Barrier,
 }
@@ -121,6 +122,16 @@ pub struct Connection {
     pub pending: VecDeque<Pending>,
     pub waiting_bodies: Buffer,
     pub output: Output,
+    pub waits_for_slice: bool,
+    /// The last of the shard's updates that gave it a reply or an event.
+    pub last_update: u32,
+
+    /// What [`Self::buffered_bytes`] last came to.
+    pub held_bytes: usize,
+    /// The space that is set aside for the large request that is arriving.
+    pub granted_bytes: u32,
+    /// While it is among the laggards: when it last got on.
+    pub lagging_since: Option<Instant>,
 
     /// Until when replies may leave. `None` if they vouch for no replicated session.
     pub lease: Option<Instant>,
@@ -158,6 +169,11 @@ impl Connection {
             pending: VecDeque::new(),
             waiting_bodies: Buffer::default(),
             output: Output::default(),
+            waits_for_slice: false,
+            last_update: 0,
+            held_bytes: 0,
+            granted_bytes: 0,
+            lagging_since: None,
             lease: None,
             in_next_report: false,
             waits_for_lease: false,
@@ -177,10 +193,36 @@ impl Connection {
         (caller, self.transport.xid, &mut self.output)
     }
 
-    pub fn has_room(&self) -> bool {
-        !self.output.is_full()
+    /// Whether it can take another request, if it may have `room` bytes unsent.
+    pub fn has_room(&self, room: usize) -> bool {
+        self.output.is_below(room)
             && self.pending.len() < CONNECTION_IN_FLIGHT_REQUESTS_MAX
-            && self.waiting_bodies.len() < WAITING_READ_BYTES_MAX
+            && self.waiting_bodies.len() < CONNECTION_WAITING_READS_FACTOR * room
+    }
+
+    /// If so, its pings may be stuck behind that.
+    pub fn waits_for_us(&self) -> bool {
+        !self.pending.is_empty()
+            || self.waits_for_slice
+            || matches!(self.stall, Some(Stall::Credit | Stall::Space | Stall::Update))
+    }
+
+    pub fn note_progress(&mut self, now: Instant) {
+        self.lagging_since = self.lagging_since.and(Some(now));
+    }
+
+    /// The memory of its buffers, apart from a large request's, which may grow to twice its size.
+    pub fn buffered_bytes(&self) -> usize {
+        let layers = self.layers.as_deref();
+        let input = self.input.held_bytes() + layers.map_or(0, Layers::held_input_bytes);
+        input.saturating_sub(2 * self.granted_bytes as usize)
+            + self.waiting_bodies.held_bytes()
+            + self.output.held_bytes()
+            + layers.map_or(0, |layers| layers.sealed.held_bytes())
+    }
+
+    pub fn drop_buffers(&mut self) {
+        (self.input, self.waiting_bodies, self.output, self.layers) = Default::default();
     }
 
     /// Whether every request so far has its reply in the output.
@@ -245,8 +287,8 @@ impl Connections {
         self.slab.get_mut(slot).map(Box::as_mut).filter(|held| held.is_live(self.period))
     }
 
-    /// The key of a connection that is closed, but not yet removed.
-    pub fn closed_at(&self, slot: usize) -> Option<Key> {
-        self.slab.get(slot).filter(|held| !held.is_live(self.period)).map(|held| held.key)
+    /// The key of a connection that is not yet removed, and whether it is closed.
+    pub fn key_at(&self, slot: usize) -> Option<(Key, bool)> {
+        self.slab.get(slot).map(|held| (held.key, !held.is_live(self.period)))
     }
 }

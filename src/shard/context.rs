@@ -3,24 +3,27 @@
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::buffer::Pool;
 use super::connection::{Connection, Pending, Phase};
 use super::counters::Counters;
+use super::holdings::Holdings;
 use super::lease::Reports;
+use super::long::Slices;
 use super::outbox::Outbox;
 use super::table::Table;
 use super::watches::Watches;
 use super::{Key, Service, Shared};
-use crate::limits::HANDSHAKE_TIMEOUT_MS;
+use crate::limits::{COMPLAINTS_PER_SECOND_MAX, HANDSHAKE_TIMEOUT_MS};
 use crate::state::{SessionId, State};
 
 /// How long a connection gets to shake hands, or to take some of its last output.
 pub const PATIENCE: Duration = Duration::from_millis(HANDSHAKE_TIMEOUT_MS);
 
-/// Clients decide how often there is something to complain about.
-const COMPLAINTS_PER_SECOND_MAX: u32 = 20;
+/// A shard tells the others about the memory of its watches when that has changed by this much.
+const WATCH_BYTES_STEP: usize = 64 << 10;
 
 pub struct Core {
     pub index: usize,
@@ -28,7 +31,14 @@ pub struct Core {
     pub now: Instant,
     /// Every change up to it has fired its watches.
     pub version: State,
+    /// Its memory.
+    pub state_bytes: usize,
+    /// Counts the updates that have begun.
+    pub updates: u32,
+    /// The latest is half done, so watches have fired for changes that `version` lacks.
+    pub is_updating: bool,
     pub service: Service,
+    pub is_stopping: bool,
     /// The current period of service, which new sessions' connections belong to.
     pub period: u32,
     pub watches: Watches,
@@ -38,8 +48,10 @@ pub struct Core {
     pub sessions: Table<SessionId, Key>,
     pub buffers: Pool<Vec<u8>>,
     pub queues: Pool<VecDeque<Pending>>,
-    /// The sum of all connections' `event_bytes`.
-    pub event_bytes: usize,
+    pub holdings: Holdings,
+    pub slices: Slices,
+    /// This shard's part of the node's `watch_bytes`.
+    published_watch_bytes: usize,
 
     /// Connections that have something new for the driver.
     pub woken: Vec<Key>,
@@ -47,6 +59,8 @@ pub struct Core {
     pub closed: Vec<Key>,
     /// Connections with a write that waits for credit, longest first.
     pub starved: VecDeque<Key>,
+    /// Connections that wait for the end of an update.
+    pub held_back: Vec<Key>,
     /// When to look at a connection's deadline. Every wait is [`PATIENCE`], so it stays sorted.
     pub deadlines: VecDeque<(Instant, Key)>,
     pub snapshot_wanted: bool,
@@ -58,10 +72,15 @@ impl Core {
     pub fn new(index: usize, shared: Arc<Shared>, now: Instant) -> Self {
         Self {
             index,
+            holdings: Holdings::new(shared.desks.len()),
             shared,
             now,
             version: State::new(),
+            state_bytes: 0,
+            updates: 0,
+            is_updating: false,
             service: Service::None,
+            is_stopping: false,
             period: 0,
             watches: Watches::default(),
             outbox: Outbox::new(index),
@@ -69,10 +88,12 @@ impl Core {
             sessions: Table::default(),
             buffers: Pool::default(),
             queues: Pool::default(),
-            event_bytes: 0,
+            slices: Slices::default(),
+            published_watch_bytes: 0,
             woken: Vec::new(),
             closed: Vec::new(),
             starved: VecDeque::new(),
+            held_back: Vec::new(),
             deadlines: VecDeque::new(),
             snapshot_wanted: false,
             complaints: (now, 0),
@@ -83,7 +104,18 @@ impl Core {
         &self.shared.desks[self.index].counters
     }
 
-    pub fn publish_watch_counts(&self) {
+    /// An estimate for the state and all shards' watches.
+    pub fn memory_bytes(&self) -> usize {
+        let others = self.shared.watch_bytes.load(Relaxed) - self.published_watch_bytes;
+        self.state_bytes + self.watches.memory_bytes() + others
+    }
+
+    pub fn publish_watch_counts(&mut self) {
+        let (bytes, published) = (self.watches.memory_bytes(), self.published_watch_bytes);
+        if bytes.abs_diff(published) >= WATCH_BYTES_STEP {
+            self.shared.watch_bytes.fetch_add(bytes.wrapping_sub(published), Relaxed);
+            self.published_watch_bytes = bytes;
+        }
         let (counters, [watchers, paths, watches]) = (self.counters(), self.watches.counts());
         counters.watchers.set(watchers as u64);
         counters.watched_paths.set(paths as u64);

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::future::poll_fn;
+use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
@@ -20,6 +21,8 @@ const READ_BUFFER_BYTES: usize = 64 << 10;
 const SENT_BYTES_PER_TURN: usize = 1 << 20;
 /// An accept fails for lack of files or memory, which an instant retry would not cure.
 const ACCEPT_RETRY: Duration = Duration::from_millis(20);
+/// How long a stopping node waits for a client to take its last replies and hang up.
+const LINGER: Duration = Duration::from_millis(250);
 
 /// One shard's sockets.
 #[derive(Debug, Default)]
@@ -54,7 +57,21 @@ pub async fn run(index: usize, shared: Arc<Shared>, listeners: Listeners, link: 
     runtime::spawn(read_mail(driver.clone(), mail));
     while let Some(message) = inbox.recv().await {
         act(&driver, |shard| shard.handle_message(runtime::now(), message));
+        if driver.borrow().shard.is_updating() {
+            finish_update(&driver).await;
+        }
         runtime::yield_if_needed().await;
+    }
+}
+
+/// Waits for the chores to get through a large update, and lets those run whom it has held back.
+async fn finish_update(driver: &Handle) {
+    while driver.borrow().shard.is_updating() {
+        runtime::yield_now().await;
+    }
+    runtime::yield_now().await;
+    if let Some(garbage) = act(driver, Shard::poll_garbage) {
+        runtime::spawn(runtime::blocking(move || drop(garbage)));
     }
 }
 
@@ -148,7 +165,10 @@ impl Driver {
                         sent += count;
                     }
                     Poll::Ready(Err(_)) => return Poll::Ready(Turn::Finished),
-                    Poll::Pending => break,
+                    Poll::Pending => {
+                        shard.handle_blocked(key);
+                        break;
+                    }
                 }
             }
             match shard.appetite(key) {
@@ -161,14 +181,18 @@ impl Driver {
                 }
                 Appetite::Read if more == Some(true) => return Poll::Ready(Turn::Yield),
                 // After a short read this only registers the task.
-                Appetite::Read => match ready!(stream.poll_read(cx, &mut self.read_buffer)) {
-                    Ok(0) => shard.handle_end_of_input(key),
-                    Ok(count) => {
-                        shard.handle_bytes(key, now, &self.read_buffer[..count]);
-                        more = Some(more.is_some() || count == READ_BUFFER_BYTES);
+                Appetite::Read => {
+                    let buffer =
+                        &mut self.read_buffer[..READ_BUFFER_BYTES.min(shard.read_bytes_max())];
+                    match ready!(stream.poll_read(cx, buffer)) {
+                        Ok(0) => shard.handle_end_of_input(key),
+                        Ok(count) => {
+                            shard.handle_bytes(key, now, &buffer[..count]);
+                            more = Some(more.is_some() || count == buffer.len());
+                        }
+                        Err(_) => return Poll::Ready(Turn::Finished),
                     }
-                    Err(_) => return Poll::Ready(Turn::Finished),
-                },
+                }
             }
         }
     }
@@ -204,8 +228,8 @@ async fn accept(driver: Handle, listener: Listener, secure: bool) {
     }
 }
 
-fn is_departure(error: &std::io::Error) -> bool {
-    use std::io::ErrorKind::{ConnectionAborted, ConnectionReset, NotConnected};
+fn is_departure(error: &io::Error) -> bool {
+    use io::ErrorKind::{ConnectionAborted, ConnectionReset, NotConnected};
     matches!(error.kind(), ConnectionAborted | ConnectionReset | NotConnected)
 }
 
@@ -227,8 +251,20 @@ fn serve(driver: Handle, key: Key, mut stream: Stream) -> impl Future<Output = (
             runtime::yield_now().await;
         }
         driver.borrow_mut().connections[key.slot()] = None;
+        if driver.borrow().shard.is_stopping() {
+            Box::pin(runtime::timeout(LINGER, linger(&driver, &mut stream))).await.ok();
+        }
         act(&driver, |shard| shard.handle_gone(key));
     }
+}
+
+/// Closing on unread requests would reset the socket, and could cost the client its last replies.
+async fn linger(driver: &Handle, stream: &mut Stream) -> io::Result<()> {
+    poll_fn(|cx| stream.poll_close(cx)).await?;
+    while poll_fn(|cx| stream.poll_read(cx, &mut driver.borrow_mut().read_buffer)).await? > 0 {
+        runtime::yield_if_needed().await;
+    }
+    Ok(())
 }
 
 /// The first write wakes this task, which then runs after every connection that was ready with

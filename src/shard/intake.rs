@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::connection::{Connection, Pending, PendingKind, Phase, Stall};
 use super::context::Core;
 use super::{Key, Shard};
-use crate::limits::REQUEST_BYTES_MAX;
+use crate::limits::SKIPPED_REQUEST_BYTES_MAX;
 use crate::state::Command;
 use crate::wire::{
     Dialect, ErrorCode, OpCode, ParseError, Request, RequestHeader, Write, trace_context_len,
@@ -13,8 +13,6 @@ use crate::wire::{
 
 /// Requests that one connection gets through before the others have their turn.
 const REQUESTS_PER_TURN: usize = 512;
-/// A longer frame is not an oversized request but some other protocol, or a lost place.
-const SKIPPED_BYTES_MAX: usize = 2 * REQUEST_BYTES_MAX;
 const LENGTH_BYTES: usize = size_of::<u32>();
 
 /// What a connection needs from its driver once its output has been offered to the socket.
@@ -36,13 +34,24 @@ type Taken = Result<usize, Stall>;
 impl Shard {
     pub fn appetite(&mut self, key: Key) -> Appetite {
         let Some(connection) = self.connections.live(key) else { return Appetite::Finished };
+        let core = &mut self.core;
+        if core.is_stopping && matches!(connection.phase, Phase::Greeting | Phase::Open) {
+            connection.stall = None;
+            if connection.pending.is_empty() {
+                core.drain(connection);
+            }
+        }
         let resume_if = |ready| if ready { Appetite::Resume } else { Appetite::Wait };
         match (&connection.phase, connection.stall) {
             (Phase::Draining, _) if connection.has_sent_all() => Appetite::Finished,
             (Phase::Connecting { .. }, _) => Appetite::Wait,
             (Phase::Open, Some(Stall::Turn)) => Appetite::Resume,
             (Phase::Open, Some(Stall::Credit)) => Appetite::Wait,
-            (Phase::Open, Some(Stall::Room)) => resume_if(connection.has_room()),
+            (Phase::Open, Some(Stall::Room)) => {
+                resume_if(connection.has_room(core.holdings.room()))
+            }
+            (Phase::Open, Some(Stall::Space)) => resume_if(connection.granted_bytes > 0),
+            (Phase::Open, Some(Stall::Update)) => resume_if(!core.is_updating),
             (Phase::Open, Some(Stall::Barrier)) => resume_if(connection.is_settled()),
             _ if connection.input_ended => Appetite::Wait,
             // Also when the bytes will be ignored: closing on unread ones would reset the socket.
@@ -56,6 +65,7 @@ impl Shard {
         let Some(connection) = self.connections.live(key) else { return };
         core.counters().bytes_received.add(bytes.len() as u64);
         core.note_alive(connection);
+        core.holdings.note_received(connection, bytes.len(), now);
         core.take_turn(connection, bytes);
     }
 
@@ -79,7 +89,9 @@ impl Core {
     }
 
     pub(super) fn take_turn(&mut self, connection: &mut Connection, bytes: &[u8]) {
-        if !matches!(connection.phase, Phase::Greeting | Phase::Connecting { .. } | Phase::Open) {
+        if self.is_stopping
+            || !matches!(connection.phase, Phase::Greeting | Phase::Connecting { .. } | Phase::Open)
+        {
             return;
         }
         let mut budget = REQUESTS_PER_TURN;
@@ -104,7 +116,13 @@ impl Core {
             let Some(layers) = connection.layers.as_mut().filter(|_| hungry) else { break };
             match layers.expand(&mut input, &mut self.buffers) {
                 Ok(true) => {}
-                Ok(false) => break,
+                Ok(false) => {
+                    if let Some(length) = layers.awaited_block_bytes() {
+                        connection.stall =
+                            self.holdings.reserve(connection, length, self.now).err();
+                    }
+                    break;
+                }
                 Err(error) => return self.expel(connection, error),
             }
         }
@@ -135,8 +153,10 @@ impl Core {
             }
             *budget = budget.saturating_sub(1);
         };
-        if connection.stall == Some(Stall::Credit) {
-            self.starved.push_back(connection.key);
+        match connection.stall {
+            Some(Stall::Credit) => self.starved.push_back(connection.key),
+            Some(Stall::Update) => self.held_back.push(connection.key),
+            _ => {}
         }
         self.publish_watch_counts();
         bytes.len() - rest.len()
@@ -156,12 +176,15 @@ impl Core {
             connection.trace_context_due = length.is_none();
             return Ok(length.unwrap_or(0));
         }
-        if !connection.has_room() {
+        if !connection.has_room(self.holdings.room()) {
             return Err(Stall::Room);
+        }
+        if self.is_ahead(connection) {
+            return Err(Stall::Update);
         }
         let Some((length, rest)) = bytes.split_first_chunk() else { return Ok(0) };
         let length = u32::from_be_bytes(*length) as usize;
-        if length > SKIPPED_BYTES_MAX {
+        if length > SKIPPED_REQUEST_BYTES_MAX {
             self.complain_of_size(connection, length);
             self.close(connection);
             return Ok(0);
@@ -190,8 +213,9 @@ impl Core {
         } else if whole {
             self.take_request(connection, header, body)?;
         } else {
-            return Ok(0);
+            return self.holdings.reserve(connection, length, self.now).map(|()| 0);
         }
+        self.holdings.release(connection);
         connection.trace_context_due = connection.transport.tracing;
         connection.traffic.received += 1;
         self.counters().packets_received.add(1);
@@ -256,6 +280,13 @@ impl Core {
                         connection.dialect = Dialect::ClickHouse;
                     }
                 }
+                if self.needs_whole_version(connection, &request) {
+                    return Err(Stall::Update);
+                }
+                if let Err(excess) = self.check_limits(connection, &request, body.len()) {
+                    self.refuse_excess(connection, header, &request, &excess);
+                    return Ok(());
+                }
                 match request {
                     Request::Write(write) => self.take_write(connection, header, body, &write)?,
                     _ if connection.pending.is_empty() => {
@@ -308,7 +339,12 @@ impl Core {
     }
 
     /// Answers with an error, in its turn.
-    fn refuse(&mut self, connection: &mut Connection, header: RequestHeader, error: ErrorCode) {
+    pub(super) fn refuse(
+        &mut self,
+        connection: &mut Connection,
+        header: RequestHeader,
+        error: ErrorCode,
+    ) {
         if connection.pending.is_empty() {
             self.reply(connection, header, self.now, self.version.zxid(), error, &[]);
         } else {

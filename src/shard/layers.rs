@@ -34,6 +34,15 @@ impl Layers {
         subject::of_certificate(self.tls.as_ref()?.peer_certificates()?.first()?)
     }
 
+    pub fn held_input_bytes(&self) -> usize {
+        self.blocks.as_ref().map_or(0, Buffer::held_bytes)
+    }
+
+    /// The length of the block that has begun to arrive.
+    pub fn awaited_block_bytes(&self) -> Option<usize> {
+        compressed::stated_len(self.blocks.as_ref()?.as_slice())
+    }
+
     pub fn is_flushed(&self) -> bool {
         self.sealed.is_empty() && self.tls.as_ref().is_none_or(|tls| !tls.wants_write())
     }

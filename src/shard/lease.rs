@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::connection::{Connection, Phase, Stall};
+use super::connection::{Connection, Phase};
 use super::link::Report;
 use super::{Key, Shard};
 use crate::limits::{EXPIRY_GRACE_MS, REPORT_INTERVAL_MS};
@@ -64,8 +64,7 @@ impl Shard {
         for &(key, _) in &named {
             let Some(connection) = self.connections.live(key) else { continue };
             connection.in_next_report = false;
-            // It is we who keep these waiting, and their pings may be stuck behind that.
-            if !connection.pending.is_empty() || connection.stall == Some(Stall::Credit) {
+            if connection.waits_for_us() {
                 reports.note_alive(connection, now);
             }
         }

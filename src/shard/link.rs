@@ -3,6 +3,7 @@
 //! A shard always drains [`ToShard`], and never waits on a send while it could be draining.
 //! That is why back-pressure cannot deadlock.
 
+use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -62,6 +63,9 @@ pub enum ToShard {
     },
     /// `None` while the node has no confirmed leader or has not caught up, as at the start.
     Serving(Option<Role>),
+    /// Begin no more requests, answer those that are begun, and close every connection. The shard
+    /// drops the sender when the last is gone.
+    Stop(mpsc::Sender<Infallible>),
 }
 
 /// What a run of applied entries means to one shard.

@@ -1,22 +1,27 @@
 //! One core's clients: their connections, the order of their replies, their reads and watches.
 //!
 //! [`Shard`] is all of the logic, and opens nothing. [`run`] drives it with sockets and a clock.
-//! A request passes through `intake`, perhaps the `outbox` and `update`, `answer` and `transmit`.
+//! A request passes through `intake` and `admission`, perhaps the `outbox` and a `walk`, then
+//! `answer`, perhaps `long`, and `transmit`.
 
+mod admission;
 mod answer;
 mod auth;
 mod buffer;
+mod capacity;
 mod compressed;
 mod connection;
 mod context;
 mod counters;
 mod driver;
 mod handshake;
+mod holdings;
 mod intake;
 mod layers;
 mod lease;
 mod lifecycle;
 pub mod link;
+mod long;
 mod outbox;
 mod output;
 mod sasl;
@@ -26,9 +31,11 @@ mod table;
 mod tls;
 mod transmit;
 mod update;
+mod walk;
 mod watches;
 mod words;
 
+pub use capacity::Capacity;
 pub use connection::Key;
 pub use driver::{Listeners, run};
 pub use intake::Appetite;

@@ -6,10 +6,10 @@
 use md5::{Digest, Md5};
 use subtle::ConstantTimeEq;
 
+use crate::limits::SASL_RESPONSE_BYTES_MAX;
+
 /// What ZooKeeper's clients expect of every server.
 const SERVICE: Service = Service { realm: "zk-sasl-md5", uri: "zookeeper/zk-sasl-md5" };
-/// RFC 2831, section 2.1.2.
-const RESPONSE_BYTES_MAX: usize = 4096;
 
 struct Service {
     realm: &'static str,
@@ -64,7 +64,7 @@ fn verify<'a>(
     token: &[u8],
     password_of: impl Fn(&str) -> Option<&'a str>,
 ) -> Result<Progress, SaslError> {
-    let text = str::from_utf8(token).ok().filter(|text| text.len() <= RESPONSE_BYTES_MAX);
+    let text = str::from_utf8(token).ok().filter(|text| text.len() <= SASL_RESPONSE_BYTES_MAX);
     let directives = text.and_then(parse_directives).ok_or(SaslError::Malformed)?;
     let find = |name: &str| {
         let found = directives.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));

@@ -1,13 +1,15 @@
 //! What all the shards of a node have in common.
 
 use std::net::IpAddr;
-use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
 use tokio::sync::{mpsc, watch};
 
-use super::counters::Counters;
+use super::capacity::Capacity;
+use super::counters::{Counter, Counters};
 use super::link::{RaftStatus, Role};
 use super::table::Table;
 use super::tls::{Acceptor, TlsError};
@@ -29,6 +31,7 @@ pub enum Service {
 /// The part that belongs to one shard.
 pub(super) struct Desk {
     pub counters: Counters,
+    pub buffered_bytes: Counter,
     pub service: Mutex<Service>,
     /// Holds one message at most for each connection that asks for a listing.
     pub mailbox: mpsc::UnboundedSender<Mail>,
@@ -37,6 +40,7 @@ pub(super) struct Desk {
 
 pub struct Shared {
     pub(super) config: Config,
+    pub capacity: Capacity,
     zone: Option<String>,
     pub(super) tls: Option<Acceptor>,
     pub(super) desks: Vec<Desk>,
@@ -44,8 +48,19 @@ pub struct Shared {
     pub(super) started: (Instant, i64),
     pub(super) status: OnceLock<watch::Receiver<RaftStatus>>,
     pub(super) trace_mask: AtomicI64,
+    pub(super) watch_bytes: AtomicUsize,
+    connections: AtomicUsize,
     /// Kept only under a limit per address.
     connections_by_address: Mutex<Table<IpAddr, usize>>,
+}
+
+/// Why a connection is turned away.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Crowd {
+    #[error("the node has its {0} connections; raise clients.connections_max or ulimit -Hn")]
+    Node(usize),
+    #[error("clients.connections_per_address is {0}")]
+    Address(usize),
 }
 
 /// None of the locks here guards more than one assignment, so a panic leaves nothing half done.
@@ -59,17 +74,20 @@ impl Shared {
         words::warn_of_unknown(&config.clients.words);
         let desk = |_| {
             let (mailbox, mail) = mpsc::unbounded_channel();
-            let (counters, service) = Default::default();
-            Desk { counters, service, mailbox, mail: Some(mail).into() }
+            let (counters, buffered_bytes, service) = Default::default();
+            Desk { counters, buffered_bytes, service, mailbox, mail: Some(mail).into() }
         };
         Ok(Arc::new(Self {
             config: config.clone(),
+            capacity: Capacity::new(&config.clients, shards),
             zone: config.own_member().and_then(|member| member.zone.clone()),
             tls: config.tls.as_ref().map(Acceptor::new).transpose()?,
             desks: (0..shards).map(desk).collect(),
             started: (runtime::now(), runtime::unix_time_ms()),
             status: OnceLock::new(),
             trace_mask: words::TRACE_MASK_DEFAULT.into(),
+            watch_bytes: 0.into(),
+            connections: 0.into(),
             connections_by_address: Mutex::default(),
         }))
     }
@@ -104,20 +122,33 @@ impl Shared {
         lock(&self.desks[shard].mail).take().expect("each shard runs once")
     }
 
-    /// Counts a connection in, unless its address has all that it may have.
-    pub(super) fn admit(&self, address: IpAddr) -> bool {
-        let limit = self.config.clients.connections_per_address;
-        if limit == 0 {
-            return true;
+    /// Counts a connection in, unless the node or its address has all that it may have.
+    pub(super) fn admit(&self, address: IpAddr) -> Result<(), Crowd> {
+        let room = self.capacity.connections;
+        let admitted = match self.connections.fetch_add(1, Relaxed) {
+            before if before < room => self.admit_address(address),
+            _ => Err(Crowd::Node(room)),
+        };
+        if admitted.is_err() {
+            self.connections.fetch_sub(1, Relaxed);
         }
-        let mut counts = lock(&self.connections_by_address);
-        let (_, count) = counts.entry(&address, || (address, 0));
-        let admitted = *count < limit;
-        *count += usize::from(admitted);
         admitted
     }
 
+    fn admit_address(&self, address: IpAddr) -> Result<(), Crowd> {
+        let limit = self.config.clients.connections_per_address;
+        if limit > 0 {
+            let mut counts = lock(&self.connections_by_address);
+            match counts.entry(&address, || (address, 0)) {
+                (_, count) if *count < limit => *count += 1,
+                _ => return Err(Crowd::Address(limit)),
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn release(&self, address: IpAddr) {
+        self.connections.fetch_sub(1, Relaxed);
         if self.config.clients.connections_per_address == 0 {
             return;
         }

@@ -12,13 +12,19 @@ impl Shard {
         let core = &mut self.core;
         core.now = now;
         let Some(connection) = self.connections.live(key) else { return &[] };
+        let mut permitted = true;
         if connection.layers.as_ref().is_none_or(|layers| layers.sealed.is_empty()) {
             core.answer_deferred(connection);
             core.continue_word(connection);
-            if !core.reports.permits_output(connection, now) {
-                return &[];
+            permitted = core.reports.permits_output(connection, now);
+            if permitted {
+                core.seal(connection);
             }
-            core.seal(connection);
+        }
+        // This call follows every turn and every send.
+        core.account(connection);
+        if !permitted {
+            return &[];
         }
         connection
             .layers
@@ -33,8 +39,9 @@ impl Shard {
         core.counters().bytes_sent.add(count as u64);
         match &mut connection.layers {
             Some(layers) => layers.sealed.consume(count, &mut core.buffers),
-            None => core.event_bytes -= connection.output.consume(count, &mut core.buffers),
+            None => connection.output.consume(count, &mut core.buffers),
         }
+        connection.note_progress(core.now);
         match connection.phase {
             Phase::Reciting(_) | Phase::Draining => core.set_deadline(connection, PATIENCE),
             // We are not reading its pings, but it is reading our replies.
@@ -50,6 +57,6 @@ impl Core {
         let output = &mut connection.output;
         let last = matches!(connection.phase, Phase::Draining) && output.is_empty();
         layers.seal(output.frames.as_slice(), last, &mut self.buffers);
-        self.event_bytes -= output.consume(output.frames.len(), &mut self.buffers);
+        output.consume(output.frames.len(), &mut self.buffers);
     }
 }

@@ -20,6 +20,10 @@ const ONE_SHOT: Modes = DATA | CHILDREN;
 /// Watches of closed connections that one [`Watches::sweep`] removes, give or take a slice.
 const SWEEP_WATCHES: usize = 1024;
 
+/// The memory of a watch, and of a watched path apart from its text, in half-full tables.
+const WATCH_BYTES: usize = 64;
+const PATH_BYTES: usize = 80;
+
 /// Most paths have one watcher, who needs no table.
 enum Watchers {
     One(Key, Modes),
@@ -75,6 +79,7 @@ pub struct Watches {
     /// Paths that closed connections still watch.
     abandoned: Vec<(Key, PathSlice)>,
     count: usize,
+    path_bytes: usize,
     /// While there are none, a change need not look at its ancestors.
     recursive_count: usize,
 }
@@ -85,8 +90,20 @@ impl Watches {
         [self.by_watcher.len(), self.by_path.len(), self.count]
     }
 
+    pub fn memory_bytes(&self) -> usize {
+        self.count * WATCH_BYTES + self.by_path.len() * PATH_BYTES + self.path_bytes
+    }
+
+    /// Whether one connection watches so many paths.
+    pub fn has_at_least(&self, key: Key, count: usize) -> bool {
+        self.count >= count && self.by_watcher.get(&key).is_some_and(|paths| paths.len() >= count)
+    }
+
     pub fn add(&mut self, key: Key, path: &str, mode: Modes) {
-        let (path, watchers) = self.by_path.entry(path, || (path.into(), Watchers::One(key, 0)));
+        let (path, watchers) = self.by_path.entry(path, || {
+            self.path_bytes += path.len();
+            (path.into(), Watchers::One(key, 0))
+        });
         let held = watchers.modes(key);
         if held & mode != 0 {
             return;
@@ -115,6 +132,7 @@ impl Watches {
         watchers.set(key, left);
         if watchers.is_empty() {
             self.by_path.remove(path);
+            self.path_bytes -= path.len();
         }
         self.count -= removed.count_ones() as usize;
         self.recursive_count -= usize::from(removed & RECURSIVE != 0);

@@ -147,6 +147,7 @@ impl Network {
 #[derive(Clone, Default)]
 pub(super) struct AclTable {
     uses: OrdMap<AclList, u64>,
+    bytes: usize,
 }
 
 impl AclTable {
@@ -189,7 +190,11 @@ impl AclTable {
 
     pub(super) fn retain(&mut self, acl: &AclList) {
         if !acl.is_open() {
-            *self.uses.entry(acl.clone()).or_insert(0) += 1;
+            let uses = self.uses.entry(acl.clone()).or_insert(0);
+            if *uses == 0 {
+                self.bytes += acl.as_bytes().len();
+            }
+            *uses += 1;
         }
     }
 
@@ -199,12 +204,21 @@ impl AclTable {
             *uses -= 1;
             if *uses == 0 {
                 self.uses.remove(acl);
+                self.bytes -= acl.as_bytes().len();
             }
         }
     }
 
     pub(super) fn len(&self) -> usize {
         self.uses.len()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn lists(&self) -> impl Iterator<Item = &AclList> {
+        self.uses.keys()
     }
 
     pub(super) fn into_lists(self) -> impl Iterator<Item = AclList> + Send {

@@ -165,7 +165,8 @@ impl Node {
     /// Of the node and everything below it.
     pub(super) fn totals(&self) -> Totals {
         let descendants = self.directory().map(|directory| directory.descendants);
-        Totals { nodes: 1, bytes: self.data_len() as i64 } + descendants.unwrap_or_default()
+        let (bytes, name_bytes) = (self.data_len() as i64, self.name().len() as i64);
+        Totals { nodes: 1, bytes, name_bytes } + descendants.unwrap_or_default()
     }
 
     pub(super) fn child_count(&self) -> u32 {

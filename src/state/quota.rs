@@ -112,6 +112,6 @@ pub(super) fn subject_of_stats(path: &str) -> Option<&str> {
 }
 
 pub(super) fn stats_text(tree: &Tree, subject: &str) -> String {
-    let Totals { nodes, bytes } = usage(tree, subject);
+    let Totals { nodes, bytes, .. } = usage(tree, subject);
     format!("count={nodes},bytes={bytes}")
 }

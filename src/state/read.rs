@@ -1,18 +1,20 @@
 //! Answers to reads, with ZooKeeper's order of checks.
 
+mod long;
+
+use std::cell::Cell;
+
+pub use long::LongReply;
+use long::{Column, Draft};
+
 use super::identities::Presented;
 use super::node::Node;
 use super::{Identities, ServerFacts, SessionId, State, keeper, tree};
+use crate::limits::{READ_ACL_CHECKS_MAX, REPLY_OUTLINE_BYTES_MAX};
 use crate::wire::{
     Check, ChildFilter, Counted, Dialect, ErrorCode, Expect, Listing, MultiHeader, OpCode, Put,
     Read, Steps, perm,
 };
-
-/// A listing fails beyond this size, which is room for nine million names of 50 bytes.
-const LISTING_BYTES_MAX: usize = 512 << 20;
-
-/// A multiRead fails beyond this size: naming one node many times could ask for any amount.
-const MULTI_READ_BYTES_MAX: usize = 128 << 20;
 
 /// The connection that asks.
 #[derive(Debug, Clone, Copy)]
@@ -39,21 +41,46 @@ impl State {
         read: &Read<'_>,
         caller: Caller<'_>,
         reply: &mut Vec<u8>,
-        mut watch: impl FnMut(WatchKind, &str),
+        watch: impl FnMut(WatchKind, &str),
     ) -> ErrorCode {
-        let start = reply.len();
-        let result = Query { state: self, caller }.answer(read, reply, &mut watch);
-        result.err().inspect(|_| reply.truncate(start)).unwrap_or(ErrorCode::Ok)
+        match self.read_within(read, caller, reply, REPLY_OUTLINE_BYTES_MAX, watch) {
+            Ok(None) => ErrorCode::Ok,
+            Ok(Some(_)) => ErrorCode::BadArguments,
+            Err(error) => error,
+        }
+    }
+
+    /// As [`Self::read`], but a body whose values and lists need more than about `room` bytes is
+    /// returned instead, to be made in slices.
+    pub fn read_within(
+        &self,
+        read: &Read<'_>,
+        caller: Caller<'_>,
+        reply: &mut Vec<u8>,
+        room: usize,
+        mut watch: impl FnMut(WatchKind, &str),
+    ) -> Result<Option<LongReply>, ErrorCode> {
+        let mut draft = Draft::new(reply, room);
+        let query = Query { state: self, caller, acl_checks: Cell::new(0) };
+        match query.answer(read, &mut draft, &mut watch) {
+            Ok(()) => Ok(draft.finish()),
+            Err(error) => {
+                draft.discard();
+                Err(error)
+            }
+        }
     }
 }
 
 struct Query<'a> {
     state: &'a State,
     caller: Caller<'a>,
+    acl_checks: Cell<usize>,
 }
 
 impl Query<'_> {
-    fn answer(&self, read: &Read, out: &mut Vec<u8>, set: SetWatch) -> Result<(), ErrorCode> {
+    fn answer(&self, read: &Read, draft: &mut Draft, set: SetWatch) -> Result<(), ErrorCode> {
+        let out = &mut *draft.out;
         match read {
             Read::Exists { path, watch } => {
                 if path.contains('\0') {
@@ -69,8 +96,8 @@ impl Query<'_> {
                 result
             }
             Read::GetData { path, watch } => self.with_readable(path, perm::READ, |node| {
-                out.put_nullable(node.data());
-                node.stat().encode(out);
+                draft.put_value(node);
+                node.stat().encode(draft.out);
                 if *watch {
                     set(WatchKind::Data, path);
                 }
@@ -83,7 +110,7 @@ impl Query<'_> {
                 Ok(())
             }),
             Read::List(listing) => self.with_readable(&listing.path, perm::READ, |node| {
-                self.list(node, listing, out)?;
+                self.list(node, listing, draft)?;
                 if listing.watch {
                     set(WatchKind::Children, &listing.path);
                 }
@@ -109,7 +136,7 @@ impl Query<'_> {
             Read::Check(check) => {
                 self.with_node(&check.path, |node| verify(check, node, self.identities()))
             }
-            Read::Multi { steps, dialect } => self.multi(steps.clone(), *dialect, out, set),
+            Read::Multi { steps, dialect } => self.multi(steps.clone(), *dialect, draft, set),
         }
     }
 
@@ -117,21 +144,22 @@ impl Query<'_> {
         &self,
         steps: Steps<Read>,
         dialect: Dialect,
-        out: &mut Vec<u8>,
+        draft: &mut Draft,
         set: SetWatch,
     ) -> Result<(), ErrorCode> {
         let set: SetWatch = match dialect {
             Dialect::ZooKeeper => &mut |_, _| {},
             Dialect::ClickHouse => set,
         };
-        let start = out.len();
         for step in steps {
-            let item_start = out.len();
-            if item_start - start > MULTI_READ_BYTES_MAX {
+            if draft.len() > REPLY_OUTLINE_BYTES_MAX {
                 return Err(ErrorCode::BadArguments);
             }
-            MultiHeader::item(step.opcode(), ErrorCode::Ok).encode(out);
-            if let Err(error) = self.answer(&step, out, set) {
+            let item_start = draft.out.len();
+            MultiHeader::item(step.opcode(), ErrorCode::Ok).encode(draft.out);
+            // A step fails before it leaves a gap.
+            if let Err(error) = self.answer(&step, draft, set) {
+                let out = &mut *draft.out;
                 out.truncate(item_start);
                 match dialect {
                     Dialect::ZooKeeper => MultiHeader::put_error_item(out, error),
@@ -139,33 +167,48 @@ impl Query<'_> {
                 }
             }
         }
-        MultiHeader::END.encode(out);
+        MultiHeader::END.encode(draft.out);
         Ok(())
     }
 
-    fn list(&self, node: &Node, listing: &Listing, out: &mut Vec<u8>) -> Result<(), ErrorCode> {
+    fn list(&self, node: &Node, listing: &Listing, draft: &mut Draft) -> Result<(), ErrorCode> {
         let Listing { opcode, filter, with_stats, with_data, .. } = *listing;
         // Names are no secret, but even a filter tells something about each child.
-        let reveals_more = filter != ChildFilter::All || with_stats || with_data;
-        if reveals_more && !node.children().all(|child| self.may_read(child)) {
-            return Err(ErrorCode::NoAuth);
+        if filter != ChildFilter::All || with_stats || with_data {
+            self.require_readable_children(node)?;
         }
-        let children = |wanted: bool| {
-            node.children().take_while(move |_| wanted).filter(move |child| match filter {
-                ChildFilter::All => true,
-                ChildFilter::Persistent => child.session().is_none(),
-                ChildFilter::Ephemeral => child.session().is_some(),
-            })
-        };
-        put_vector(out, children(true), |out, child| out.put_bytes(child.name()))?;
+        draft.put_children(node, Column::Name, filter);
         if opcode != OpCode::GetChildren {
-            node.stat().encode(out);
+            node.stat().encode(draft.out);
         }
         if opcode == OpCode::FilteredListWithStatsAndData {
-            put_vector(out, children(with_stats), |out, child| child.stat().encode(out))?;
-            put_vector(out, children(with_data), |out, child| out.put_nullable(child.data()))?;
+            for (wanted, column) in [(with_stats, Column::Stat), (with_data, Column::Data)] {
+                if wanted {
+                    draft.put_children(node, column, filter);
+                } else {
+                    draft.out.put_len(0);
+                }
+            }
         }
         Ok(())
+    }
+
+    fn require_readable_children(&self, node: &Node) -> Result<(), ErrorCode> {
+        let (acls, count) = (self.state.store.acls(), node.child_count() as usize);
+        self.acl_checks.update(|checks| checks + count.min(acls.len()));
+        let within_limit = || self.acl_checks.get() <= READ_ACL_CHECKS_MAX;
+        // Most trees have few ACLs, and one who may read under all of them may read any child.
+        if acls.len() < count
+            && within_limit()
+            && acls.lists().all(|acl| acl.allows(self.identities(), perm::READ))
+        {
+            return Ok(());
+        }
+        self.acl_checks.update(|checks| checks + count);
+        if !within_limit() {
+            return Err(ErrorCode::BadArguments);
+        }
+        node.children().try_for_each(|child| child.acl().require(self.identities(), perm::READ))
     }
 
     fn with_node<T>(&self, path: &str, then: impl FnOnce(Option<&Node>) -> T) -> T {
@@ -203,7 +246,7 @@ fn put_vector<T>(
     items: impl Iterator<Item = T>,
     mut put: impl FnMut(&mut Vec<u8>, T),
 ) -> Result<(), ErrorCode> {
-    let end_max = out.len() + LISTING_BYTES_MAX;
+    let end_max = out.len() + REPLY_OUTLINE_BYTES_MAX;
     let count = Counted::begin(out);
     let mut len = 0;
     for item in items {

@@ -11,12 +11,13 @@ use super::{Zxid, path};
 pub(super) struct Totals {
     pub(super) nodes: i64,
     pub(super) bytes: i64,
+    pub(super) name_bytes: i64,
 }
 
 impl Totals {
     /// The growth from giving `node` data of another length.
     pub(super) fn of_rewrite(node: &Node, data_len: usize) -> Self {
-        Self { nodes: 0, bytes: data_len as i64 - node.data_len() as i64 }
+        Self { bytes: data_len as i64 - node.data_len() as i64, ..Self::default() }
     }
 }
 
@@ -24,7 +25,11 @@ impl Add for Totals {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { nodes: self.nodes + other.nodes, bytes: self.bytes + other.bytes }
+        Self {
+            nodes: self.nodes + other.nodes,
+            bytes: self.bytes + other.bytes,
+            name_bytes: self.name_bytes + other.name_bytes,
+        }
     }
 }
 
@@ -32,7 +37,7 @@ impl Neg for Totals {
     type Output = Self;
 
     fn neg(self) -> Self {
-        Self { nodes: -self.nodes, bytes: -self.bytes }
+        Self { nodes: -self.nodes, bytes: -self.bytes, name_bytes: -self.name_bytes }
     }
 }
 

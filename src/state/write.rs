@@ -149,7 +149,8 @@ impl<'t> Writer<'t> {
         if parent.session().is_some() {
             return Err(ErrorCode::NoChildrenForEphemerals);
         }
-        self.check_quota(&path, Totals { nodes: 1, bytes: data.map_or(0, <[u8]>::len) as i64 })?;
+        let bytes = data.map_or(0, <[u8]>::len) as i64;
+        self.check_quota(&path, Totals { nodes: 1, bytes, ..Totals::default() })?;
         self.reply(|out| out.put_str(&path));
         let stat = self.transaction.create(path, data, acl, owner);
         if with_stat {

@@ -102,5 +102,5 @@ fn a_watcher_that_does_not_read_is_closed_rather_than_skipped() {
         assert_eq!(rig.frames(keen).len(), 1);
     }
     assert!(!rig.is_open(deaf));
-    assert_eq!(rig.shards[0].core.event_bytes, 0);
+    assert_eq!(rig.shared.desks[0].buffered_bytes.get(), 0);
 }

@@ -297,16 +297,19 @@ impl Rig {
         let shard = &mut self.shards[socket.shard];
         let mut unread = &socket.to_server[..];
         while let Some(key) = socket.key {
-            while let bytes @ [_, ..] = shard.poll_transmit(key, self.now)
-                && socket.client_reads
-            {
+            while let bytes @ [_, ..] = shard.poll_transmit(key, self.now) {
+                if !socket.client_reads {
+                    shard.handle_blocked(key);
+                    break;
+                }
                 socket.to_client.put_raw(bytes);
                 let count = bytes.len();
                 shard.handle_sent(key, count);
             }
             match shard.appetite(key) {
                 Appetite::Read if !unread.is_empty() => {
-                    let bytes = unread.split_off(..socket.read_bytes.min(unread.len())).unwrap();
+                    let count = socket.read_bytes.min(shard.read_bytes_max()).min(unread.len());
+                    let bytes = unread.split_off(..count).unwrap();
                     shard.handle_bytes(key, self.now, bytes);
                 }
                 Appetite::Read | Appetite::Wait => break,

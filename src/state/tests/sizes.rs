@@ -36,7 +36,7 @@ fn freeing_a_deep_tree_needs_no_stack() {
     on_a_small_stack(|| {
         let leaf = || Node::new(b"d", None, Meta::default());
         let chain = (1..100_000).fold(leaf(), |child, nodes| {
-            let (mut parent, totals) = (leaf(), Totals { nodes, bytes: 0 });
+            let (mut parent, totals) = (leaf(), Totals { nodes, ..Totals::default() });
             parent.adopt(Children::from_sorted(vec![child]), totals, ChildHistory::default());
             parent
         });

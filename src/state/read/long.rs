@@ -1,0 +1,255 @@
+//! Replies that are too large to build at once.
+//!
+//! Such a reply is an outline with gaps. A gap holds the node that will fill it, and with it that
+//! node's version. A frame starts with its length, so the gaps are first measured and then
+//! written, both a slice at a time.
+
+use std::collections::VecDeque;
+
+use crate::state::node::Node;
+use crate::wire::{ChildFilter, Counted, Put, Stat};
+
+/// Less than this takes no more memory than the gap that would stand for it.
+const GAP_BYTES_MIN: usize = 64;
+
+/// Looking at a child takes about as long as copying this many bytes.
+const VISIT_BYTES: usize = 32;
+
+/// What a listing says about each child.
+#[derive(Clone, Copy)]
+pub(super) enum Column {
+    Name,
+    Stat,
+    Data,
+}
+
+impl Column {
+    fn bytes(self, child: &Node) -> usize {
+        match self {
+            Self::Name => size_of::<i32>() + child.name().len(),
+            Self::Stat => Stat::BYTES,
+            Self::Data => size_of::<i32>() + child.data_len(),
+        }
+    }
+
+    fn put(self, child: &Node, out: &mut Vec<u8>) {
+        match self {
+            Self::Name => out.put_bytes(child.name()),
+            Self::Stat => child.stat().encode(out),
+            Self::Data => out.put_nullable(child.data()),
+        }
+    }
+}
+
+/// A place in a listing.
+#[derive(Clone)]
+struct Rows {
+    column: Column,
+    filter: ChildFilter,
+    last: Option<Node>,
+}
+
+impl Rows {
+    /// Visits children until they or the `room` run out, and returns whether they did.
+    /// `take` returns the bytes that it has copied.
+    fn advance(
+        &mut self,
+        parent: &Node,
+        room: &mut usize,
+        mut take: impl FnMut(&Node) -> usize,
+    ) -> bool {
+        let Some(children) = parent.child_set() else { return true };
+        let rest = self.last.as_ref().map_or(children.iter(), |last| children.after(last.name()));
+        for child in rest {
+            let wanted = match self.filter {
+                ChildFilter::All => true,
+                ChildFilter::Persistent => child.session().is_none(),
+                ChildFilter::Ephemeral => child.session().is_some(),
+            };
+            let copied = if wanted { take(child) } else { 0 };
+            *room = room.saturating_sub(copied.max(VISIT_BYTES));
+            if *room == 0 {
+                self.last = Some(child.clone());
+                return false;
+            }
+        }
+        true
+    }
+
+    /// As [`Self::advance`], and also counts what it writes.
+    fn write(&mut self, parent: &Node, room: &mut usize, out: &mut Vec<u8>) -> (usize, bool) {
+        let (column, mut count) = (self.column, 0);
+        let ended = self.advance(parent, room, |child| {
+            let before = out.len();
+            column.put(child, out);
+            count += 1;
+            out.len() - before
+        });
+        (count, ended)
+    }
+}
+
+struct Gap {
+    /// Its place in the outline.
+    at: usize,
+    node: Node,
+    filling: Filling,
+}
+
+enum Filling {
+    Value { written: usize },
+    Children { rows: Rows, count_at: usize, count: usize },
+}
+
+/// The body of a reply that is being appended to `out`.
+pub(super) struct Draft<'a> {
+    pub(super) out: &'a mut Vec<u8>,
+    start: usize,
+    /// Once it is used up, values and listings become gaps.
+    room: usize,
+    gaps: VecDeque<Gap>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(out: &'a mut Vec<u8>, room: usize) -> Self {
+        Self { start: out.len(), out, room, gaps: VecDeque::new() }
+    }
+
+    /// Without its gaps.
+    pub(super) fn len(&self) -> usize {
+        self.out.len() - self.start
+    }
+
+    pub(super) fn put_value(&mut self, node: &Node) {
+        let bytes = node.data_len();
+        if bytes <= self.room.max(GAP_BYTES_MIN) {
+            self.room = self.room.saturating_sub(bytes);
+            self.out.put_nullable(node.data());
+        } else {
+            self.out.put_len(bytes);
+            self.leave_gap(node, Filling::Value { written: 0 });
+        }
+    }
+
+    pub(super) fn put_children(&mut self, parent: &Node, column: Column, filter: ChildFilter) {
+        let (count_at, counted) = (self.len(), Counted::begin(self.out));
+        let mut rows = Rows { column, filter, last: None };
+        let (count, ended) = if self.room == 0 {
+            (0, parent.child_count() == 0)
+        } else {
+            rows.write(parent, &mut self.room, self.out)
+        };
+        counted.end_items(self.out, count);
+        if !ended {
+            self.leave_gap(parent, Filling::Children { rows, count_at, count });
+        }
+    }
+
+    fn leave_gap(&mut self, node: &Node, filling: Filling) {
+        self.gaps.push_back(Gap { at: self.len(), node: node.clone(), filling });
+    }
+
+    pub(super) fn discard(self) {
+        self.out.truncate(self.start);
+    }
+
+    /// A body with gaps moves out of `out`.
+    pub(super) fn finish(self) -> Option<LongReply> {
+        (!self.gaps.is_empty()).then(|| LongReply {
+            bytes: self.len(),
+            outline: self.out.split_off(self.start),
+            gaps: self.gaps,
+            measured: 0,
+            measuring: None,
+            written: 0,
+        })
+    }
+}
+
+/// The body of a reply. [`measure`](Self::measure) it to the end, and then [`write`](Self::write) it.
+pub struct LongReply {
+    outline: Vec<u8>,
+    gaps: VecDeque<Gap>,
+    /// The length of the outline and of all that has been measured.
+    bytes: usize,
+    /// How many gaps have been measured, and how far the next one has.
+    measured: usize,
+    measuring: Option<Rows>,
+    /// Of the outline.
+    written: usize,
+}
+
+impl LongReply {
+    /// A guess at the work that it takes, as bytes to copy.
+    pub fn effort(&self) -> usize {
+        let effort = |gap: &Gap| match gap.filling {
+            Filling::Value { .. } => gap.node.data_len(),
+            Filling::Children { .. } => 2 * VISIT_BYTES * gap.node.child_count() as usize,
+        };
+        self.gaps.iter().map(effort).sum()
+    }
+
+    /// Its own memory, apart from the nodes that it holds.
+    pub fn held_bytes(&self) -> usize {
+        self.outline.capacity() + self.gaps.capacity() * size_of::<Gap>()
+    }
+
+    /// Does about as much work as copying `room` bytes. Returns the length once that is known,
+    /// or known to exceed `bytes_max`.
+    pub fn measure(&mut self, mut room: usize, bytes_max: usize) -> Option<usize> {
+        while let Some(Gap { node, filling, .. }) = self.gaps.get_mut(self.measured)
+            && self.bytes <= bytes_max
+        {
+            match filling {
+                Filling::Value { .. } => self.bytes += node.data_len(),
+                Filling::Children { rows, count_at, count } => {
+                    let column = rows.column;
+                    let measuring = self.measuring.get_or_insert_with(|| rows.clone());
+                    let ended = measuring.advance(node, &mut room, |child| {
+                        self.bytes += column.bytes(child);
+                        *count += 1;
+                        0
+                    });
+                    if !ended {
+                        return (self.bytes > bytes_max).then_some(self.bytes);
+                    }
+                    self.measuring = None;
+                    let count = (*count as u32).to_be_bytes();
+                    self.outline[*count_at..][..count.len()].copy_from_slice(&count);
+                }
+            }
+            self.measured += 1;
+        }
+        Some(self.bytes)
+    }
+
+    /// Appends about `room` more bytes, and returns whether those were the last.
+    pub fn write(&mut self, out: &mut Vec<u8>, mut room: usize) -> bool {
+        loop {
+            let until = self.gaps.front().map_or(self.outline.len(), |gap| gap.at);
+            if !copy(&self.outline[..until], &mut self.written, &mut room, out) {
+                return false;
+            }
+            let Some(Gap { node, filling, .. }) = self.gaps.front_mut() else { return true };
+            let filled = match filling {
+                Filling::Value { written } => {
+                    copy(node.data().unwrap_or_default(), written, &mut room, out)
+                }
+                Filling::Children { rows, .. } => rows.write(node, &mut room, out).1,
+            };
+            if !filled {
+                return false;
+            }
+            self.gaps.pop_front();
+        }
+    }
+}
+
+/// Goes on copying `bytes` as far as there is `room`, and returns whether it reached their end.
+fn copy(bytes: &[u8], copied: &mut usize, room: &mut usize, out: &mut Vec<u8>) -> bool {
+    let count = (bytes.len() - *copied).min(*room);
+    out.put_raw(&bytes[*copied..][..count]);
+    *copied += count;
+    *room -= count;
+    *copied == bytes.len()
+}
