@@ -5,7 +5,7 @@ mod long;
 use std::cell::Cell;
 
 pub use long::LongReply;
-use long::{Column, Draft};
+use long::{Body, Column};
 
 use super::identities::Presented;
 use super::node::Node;
@@ -60,12 +60,12 @@ impl State {
         room: usize,
         mut watch: impl FnMut(WatchKind, &str),
     ) -> Result<Option<LongReply>, ErrorCode> {
-        let mut draft = Draft::new(reply, room);
+        let mut body = Body::new(reply, room);
         let query = Query { state: self, caller, acl_checks: Cell::new(0) };
-        match query.answer(read, &mut draft, &mut watch) {
-            Ok(()) => Ok(draft.finish()),
+        match query.answer(read, &mut body, &mut watch) {
+            Ok(()) => Ok(body.finish()),
             Err(error) => {
-                draft.discard();
+                body.discard();
                 Err(error)
             }
         }
@@ -79,8 +79,8 @@ struct Query<'a> {
 }
 
 impl Query<'_> {
-    fn answer(&self, read: &Read, draft: &mut Draft, set: SetWatch) -> Result<(), ErrorCode> {
-        let out = &mut *draft.out;
+    fn answer(&self, read: &Read, body: &mut Body, set: SetWatch) -> Result<(), ErrorCode> {
+        let out = &mut *body.out;
         match read {
             Read::Exists { path, watch } => {
                 if path.contains('\0') {
@@ -96,8 +96,8 @@ impl Query<'_> {
                 result
             }
             Read::GetData { path, watch } => self.with_readable(path, perm::READ, |node| {
-                draft.put_value(node);
-                node.stat().encode(draft.out);
+                body.put_value(node);
+                node.stat().encode(body.out);
                 if *watch {
                     set(WatchKind::Data, path);
                 }
@@ -110,7 +110,7 @@ impl Query<'_> {
                 Ok(())
             }),
             Read::List(listing) => self.with_readable(&listing.path, perm::READ, |node| {
-                self.list(node, listing, draft)?;
+                self.list(node, listing, body)?;
                 if listing.watch {
                     set(WatchKind::Children, &listing.path);
                 }
@@ -136,7 +136,7 @@ impl Query<'_> {
             Read::Check(check) => {
                 self.with_node(&check.path, |node| verify(check, node, self.identities()))
             }
-            Read::Multi { steps, dialect } => self.multi(steps.clone(), *dialect, draft, set),
+            Read::Multi { steps, dialect } => self.multi(steps.clone(), *dialect, body, set),
         }
     }
 
@@ -144,7 +144,7 @@ impl Query<'_> {
         &self,
         steps: Steps<Read>,
         dialect: Dialect,
-        draft: &mut Draft,
+        body: &mut Body,
         set: SetWatch,
     ) -> Result<(), ErrorCode> {
         let set: SetWatch = match dialect {
@@ -152,14 +152,14 @@ impl Query<'_> {
             Dialect::ClickHouse => set,
         };
         for step in steps {
-            if draft.len() > REPLY_OUTLINE_BYTES_MAX {
+            if body.len() > REPLY_OUTLINE_BYTES_MAX {
                 return Err(ErrorCode::BadArguments);
             }
-            let item_start = draft.out.len();
-            MultiHeader::item(step.opcode(), ErrorCode::Ok).encode(draft.out);
+            let item_start = body.out.len();
+            MultiHeader::item(step.opcode(), ErrorCode::Ok).encode(body.out);
             // A step fails before it leaves a gap.
-            if let Err(error) = self.answer(&step, draft, set) {
-                let out = &mut *draft.out;
+            if let Err(error) = self.answer(&step, body, set) {
+                let out = &mut *body.out;
                 out.truncate(item_start);
                 match dialect {
                     Dialect::ZooKeeper => MultiHeader::put_error_item(out, error),
@@ -167,26 +167,26 @@ impl Query<'_> {
                 }
             }
         }
-        MultiHeader::END.encode(draft.out);
+        MultiHeader::END.encode(body.out);
         Ok(())
     }
 
-    fn list(&self, node: &Node, listing: &Listing, draft: &mut Draft) -> Result<(), ErrorCode> {
+    fn list(&self, node: &Node, listing: &Listing, body: &mut Body) -> Result<(), ErrorCode> {
         let Listing { opcode, filter, with_stats, with_data, .. } = *listing;
         // Names are no secret, but even a filter tells something about each child.
         if filter != ChildFilter::All || with_stats || with_data {
             self.require_readable_children(node)?;
         }
-        draft.put_children(node, Column::Name, filter);
+        body.put_children(node, Column::Name, filter);
         if opcode != OpCode::GetChildren {
-            node.stat().encode(draft.out);
+            node.stat().encode(body.out);
         }
         if opcode == OpCode::FilteredListWithStatsAndData {
             for (wanted, column) in [(with_stats, Column::Stat), (with_data, Column::Data)] {
                 if wanted {
-                    draft.put_children(node, column, filter);
+                    body.put_children(node, column, filter);
                 } else {
-                    draft.out.put_len(0);
+                    body.out.put_len(0);
                 }
             }
         }

@@ -18,6 +18,7 @@ mod frames;
 mod healing;
 mod monitoring;
 mod order;
+mod overload;
 mod peers;
 mod peers_tls;
 mod read_only;

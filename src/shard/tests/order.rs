@@ -1,6 +1,8 @@
 use super::requests::*;
 use super::rig::Rig;
 use crate::shard::Appetite;
+use crate::shard::link::ToShard;
+use crate::state::State;
 use crate::wire::{OpCode, Put};
 
 #[test]
@@ -76,4 +78,25 @@ fn a_greedy_client_gives_up_its_turn() {
     rig.shards[0].handle_bytes(key, rig.now, &bytes);
     assert_eq!(rig.shards[0].appetite(key), Appetite::Resume);
     assert_eq!(rig.ask(client, &[]).len(), 5000);
+}
+
+#[test]
+fn zxids_run_past_32_bits_and_xids_may_begin_again() {
+    let mut rig = Rig::new();
+    let state = State::at_zxid((1 << 32) - 4);
+    rig.tell_all(|| ToShard::Reset(state.clone()));
+    rig.state = state;
+    let client = rig.connect(0);
+    for first_xid in [i64::from(i32::MAX) - 1, 1] {
+        rig.socket(client).next_xid = first_xid;
+        rig.send(client, &[set("/", "1"), set("/", "2")]);
+    }
+    rig.commit();
+    let (xids, zxids): (Vec<_>, Vec<_>) =
+        rig.frames(client).iter().map(|it| (it.xid, it.zxid)).unzip();
+    assert_eq!(xids, [i32::MAX - 1, i32::MAX, 1, 2].map(i64::from));
+    assert_eq!(zxids, [-2, -1, 0, 1].map(|offset| (1 << 32) + offset));
+
+    let hello = Hello { last_zxid_seen: zxids[3], ..rig.socket(client).hello.clone() };
+    assert_eq!(rig.shake_hands(1, &hello).1, Some(TIMEOUT_MS as i32));
 }

@@ -1,5 +1,6 @@
 //! Two shards, the core behind them, and clients on sockets made of vectors.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,6 +24,8 @@ pub struct Rig {
     pub now: Instant,
     mail: Vec<UnboundedReceiver<Mail>>,
     sockets: Vec<Socket>,
+    /// The place in `sockets` of each shard's connections.
+    places: HashMap<(usize, Key), usize>,
 }
 
 pub struct Socket {
@@ -35,7 +38,7 @@ pub struct Socket {
     /// The most that one read gives the server.
     pub read_bytes: usize,
     pub wide_xids: bool,
-    next_xid: i64,
+    pub next_xid: i64,
     /// What would resume its session.
     pub hello: Hello,
 }
@@ -102,10 +105,14 @@ impl Rig {
     pub fn starting(configure: impl FnOnce(&mut Config)) -> Self {
         let mut config = Config::default();
         configure(&mut config);
-        let (shared, now) = (Shared::new(&config, SHARDS).unwrap(), Instant::now());
+        let (mut shared, now) = (Shared::new(&config, SHARDS).unwrap(), Instant::now());
+        // These sockets take no files.
+        let connections = config.clients.connections_max.unwrap_or(usize::MAX);
+        Arc::get_mut(&mut shared).unwrap().capacity.connections = connections;
         let shards = (0..SHARDS).map(|index| Shard::new(index, shared.clone(), now)).collect();
         let mail = (0..SHARDS).map(|index| shared.take_mail(index)).collect();
-        Self { shared, shards, state: State::new(), now, mail, sockets: Vec::new() }
+        let (sockets, places) = Default::default();
+        Self { shared, shards, state: State::new(), now, mail, sockets, places }
     }
 
     pub fn socket(&mut self, client: Client) -> &mut Socket {
@@ -118,9 +125,11 @@ impl Rig {
 
     pub fn dial(&mut self, shard: usize, secure: bool) -> Client {
         let peer = SocketAddr::from(([127, 0, 0, 1], 5000 + self.sockets.len() as u16));
+        let key = self.shards[shard].handle_accepted(self.now, peer, secure);
+        self.places.extend(key.map(|key| ((shard, key), self.sockets.len())));
         self.sockets.push(Socket {
             shard,
-            key: self.shards[shard].handle_accepted(self.now, peer, secure),
+            key,
             to_server: Vec::new(),
             to_client: Vec::new(),
             client_reads: true,
@@ -140,13 +149,22 @@ impl Rig {
 
     /// Also gives the timeout in the server's reply, if there is one.
     pub fn shake_hands(&mut self, shard: usize, hello: &Hello) -> (Client, Option<i32>) {
+        let client = self.say_hello(shard, hello);
+        self.commit();
+        (client, self.take_welcome(client, hello))
+    }
+
+    pub fn say_hello(&mut self, shard: usize, hello: &Hello) -> Client {
         let client = self.dial(shard, false);
         self.send_bytes(client, &hello.encode());
-        self.commit();
+        client
+    }
+
+    pub fn take_welcome(&mut self, client: Client, hello: &Hello) -> Option<i32> {
         let socket = self.socket(client);
         let reply = std::mem::take(&mut socket.to_client);
         if reply.is_empty() {
-            return (client, None);
+            return None;
         }
         let mut reply = Reader::new(&reply);
         assert_eq!((reply.i32(), reply.i32()), (Ok(37), Ok(hello.version)));
@@ -154,7 +172,7 @@ impl Rig {
         let password = reply.bytes().unwrap().try_into().unwrap();
         let read_only = reply.bool().unwrap();
         socket.hello = Hello { session, password, read_only, ..hello.clone() };
-        (client, Some(timeout_ms))
+        Some(timeout_ms)
     }
 
     pub fn encode(&mut self, client: Client, calls: &[Call]) -> Vec<u8> {
@@ -186,6 +204,14 @@ impl Rig {
         while self.shards.iter().any(Shard::has_proposal) {
             self.commit();
         }
+        self.heard(client)
+    }
+
+    /// Serves this client alone, and leaves the shard's chores as they are.
+    pub fn ask_between_chores(&mut self, client: Client, calls: &[Call]) -> Vec<String> {
+        let bytes = self.encode(client, calls);
+        self.socket(client).to_server.put_raw(&bytes);
+        self.serve(client.0);
         self.heard(client)
     }
 
@@ -225,6 +251,12 @@ impl Rig {
 
     /// The same, after some commands of the leader's own.
     pub fn commit_after(&mut self, leaders: &[Command]) {
+        self.begin_commit(leaders);
+        self.settle();
+    }
+
+    /// Hands the shards their updates, and nothing more.
+    pub fn begin_commit(&mut self, leaders: &[Command]) {
         let mut changes = Changes::default();
         for command in leaders {
             self.state.apply(0, command, None, &mut changes);
@@ -240,7 +272,6 @@ impl Rig {
                 Update { changes: changes.clone(), steps, replies, state: self.state.clone() };
             shard.handle_message(self.now, ToShard::Applied(update));
         }
-        self.settle();
     }
 
     pub fn tell(&mut self, shard: usize, message: ToShard) {
@@ -268,28 +299,26 @@ impl Rig {
     }
 
     /// Like the driver, it serves only those who are woken, so a lost wake-up fails a test.
-    fn settle(&mut self) {
-        let mut busy = true;
-        while std::mem::take(&mut busy) {
-            for index in 0..SHARDS {
-                let shard = &mut self.shards[index];
-                while shard.has_chores() {
-                    shard.do_chores();
-                }
-                while let Ok(mail) = self.mail[index].try_recv() {
-                    shard.handle_mail(self.now, mail);
-                    busy = true;
-                }
-                for key in shard.poll_woken().collect::<Vec<_>>() {
-                    let is_woken =
-                        |socket: &Socket| (socket.shard, socket.key) == (index, Some(key));
-                    if let Some(socket) = self.sockets.iter().position(is_woken) {
-                        self.serve(socket);
-                    }
-                    busy = true;
-                }
-            }
+    pub fn settle(&mut self) {
+        while (0..SHARDS).filter(|shard| self.step(*shard)).count() > 0 {}
+    }
+
+    /// One round of a shard's work. Returns whether there was any.
+    pub fn step(&mut self, index: usize) -> bool {
+        let shard = &mut self.shards[index];
+        let mut busy = shard.has_chores();
+        if busy {
+            shard.do_chores();
         }
+        while let Ok(mail) = self.mail[index].try_recv() {
+            shard.handle_mail(self.now, mail);
+            busy = true;
+        }
+        for key in shard.poll_woken().collect::<Vec<_>>() {
+            self.serve(self.places[&(index, key)]);
+            busy = true;
+        }
+        busy
     }
 
     fn serve(&mut self, socket: usize) {

@@ -102,7 +102,7 @@ enum Filling {
 }
 
 /// The body of a reply that is being appended to `out`.
-pub(super) struct Draft<'a> {
+pub(super) struct Body<'a> {
     pub(super) out: &'a mut Vec<u8>,
     start: usize,
     /// Once it is used up, values and listings become gaps.
@@ -110,7 +110,7 @@ pub(super) struct Draft<'a> {
     gaps: VecDeque<Gap>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> Body<'a> {
     pub(super) fn new(out: &'a mut Vec<u8>, room: usize) -> Self {
         Self { start: out.len(), out, room, gaps: VecDeque::new() }
     }

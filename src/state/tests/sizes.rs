@@ -5,7 +5,7 @@ use crate::limits::IDENTITIES_BYTES_MAX;
 use crate::state::children::Children;
 use crate::state::node::{Meta, Node};
 use crate::state::tree::{ChildHistory, Totals};
-use crate::state::{Identities, TooManyIdentities};
+use crate::state::{Identities, State, TooManyIdentities, Zxid};
 
 fn connected() -> World {
     let mut world = World::new();
@@ -97,5 +97,12 @@ fn equal_acls_are_shared_and_unused_ones_freed() {
     for (line, acls) in [("a: delete /a", 2), ("a: delete /b", 1)] {
         world.run(line);
         assert_eq!(world.state.store.acls().len(), acls, "counting that of the config node");
+    }
+}
+
+impl State {
+    /// A new tree, as if so many writes had come before.
+    pub(crate) fn at_zxid(zxid: Zxid) -> Self {
+        Self { zxid, ..Self::new() }
     }
 }
