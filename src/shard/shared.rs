@@ -9,12 +9,13 @@ use std::time::Instant;
 use tokio::sync::{mpsc, watch};
 
 use super::capacity::Capacity;
-use super::counters::{Counter, Counters};
+use super::counters::Counters;
 use super::link::{RaftStatus, Role};
 use super::table::Table;
 use super::tls::{Acceptor, TlsError};
 use super::words::{self, Mail};
 use crate::config::Config;
+use crate::meters::Counter;
 use crate::runtime;
 use crate::state::ServerFacts;
 

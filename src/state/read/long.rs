@@ -134,8 +134,8 @@ impl<'a> Body<'a> {
     pub(super) fn put_children(&mut self, parent: &Node, column: Column, filter: ChildFilter) {
         let (count_at, counted) = (self.len(), Counted::begin(self.out));
         let mut rows = Rows { column, filter, last: None };
-        let (count, ended) = if self.room == 0 {
-            (0, parent.child_count() == 0)
+        let (count, ended) = if parent.child_count() as usize * VISIT_BYTES > self.room {
+            (0, false)
         } else {
             rows.write(parent, &mut self.room, self.out)
         };
