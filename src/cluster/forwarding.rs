@@ -86,7 +86,10 @@ impl<'a> Way<'a> {
 
     async fn send(&mut self, replica: &Replica, batch: &Batch) -> io::Result<()> {
         match self {
-            Self::Local(proposer) => proposer.propose(batch).await,
+            Self::Local(proposer) => {
+                proposer.propose(batch);
+                Ok(())
+            }
             Self::Remote(channel) => channel.send(batch, replica.patience()).await,
         }
     }

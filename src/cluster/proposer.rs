@@ -1,19 +1,53 @@
 //! The leader's end of forwarding: stamps batches and puts them in the log.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use openraft::impls::OneshotResponder;
 use openraft::raft::ClientWriteResult;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use super::Replica;
 use super::peer::message::Batch;
 use super::raft::Types;
 use super::raft::entry::{Commands, Stamp};
 use crate::runtime;
+
+/// A round that takes longer is slow for its disks or its distance, and the next may overlap it.
+const ROUND_PATIENCE: Duration = Duration::from_millis(2);
+
+type Responder = OneshotResponder<Types, ClientWriteResult<Types>>;
+
+/// The batches of all nodes that wait for the next round of replication.
+#[derive(Default)]
+pub struct Boarding {
+    /// Bounded by the senders' windows.
+    batches: RefCell<Vec<(Commands, Option<Responder>)>>,
+    arrived: Notify,
+}
+
+/// A round costs every node the same messages and disk write however many batches it carries. So
+/// a lone batch leaves at once, and those that come while it is on its way leave together.
+pub async fn run(replica: &Replica) {
+    let mut committed = replica.raft.watch_commit_progress();
+    loop {
+        replica.boarding.arrived.notified().await;
+        let batches = replica.boarding.batches.take();
+        if batches.is_empty() {
+            continue;
+        }
+        let logged = replica.log.last().map(|last| last.index);
+        if replica.raft.write_many(batches).await.is_err() {
+            return;
+        }
+        let round = committed.wait_until(|committed| committed.map(|at| at.index) > logged);
+        runtime::timeout(ROUND_PATIENCE, round).await.ok();
+    }
+}
 
 pub struct Proposer<'a> {
     replica: &'a Replica,
@@ -26,13 +60,14 @@ impl<'a> Proposer<'a> {
         Self { replica, results: VecDeque::new() }
     }
 
-    pub async fn propose(&mut self, batch: &Batch) -> io::Result<()> {
+    pub fn propose(&mut self, batch: &Batch) {
         self.replica.count_proposal(batch.commands.len());
         let stamp = Stamp { time_ms: runtime::unix_time_ms(), batch: Some(batch.id) };
         let (responder, result) = OneshotResponder::new_pair();
         self.results.push_back(result);
-        let write = self.replica.raft.write(Commands::new(stamp, &batch.commands));
-        write.responder(responder).await.map_err(|fatal| io::Error::other(fatal.to_string()))
+        let Boarding { batches, arrived } = &self.replica.boarding;
+        batches.borrow_mut().push((Commands::new(stamp, &batch.commands), Some(responder)));
+        arrived.notify_one();
     }
 
     /// Ready when a batch may not have reached the log. Apply drops all those after it, so the

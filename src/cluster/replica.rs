@@ -16,6 +16,7 @@ use super::leader::LeaderWatch;
 use super::machine::Machine;
 use super::outbox::Outbox;
 use super::peer::{Certificates, Credentials, Dialer, Network};
+use super::proposer::Boarding;
 use super::raft::membership::NodeId;
 use super::raft::{self, LogStore, Raft, Types};
 use super::startup::Files;
@@ -35,6 +36,7 @@ pub struct Replica {
     pub machine: Machine,
     pub dialer: Rc<Dialer>,
     pub leader: LeaderWatch,
+    pub boarding: Boarding,
     /// `None` while the node does not serve.
     pub role: watch::Sender<Option<Role>>,
     pub is_removed: Cell<bool>,
@@ -86,6 +88,7 @@ impl Replica {
             machine,
             dialer,
             leader: LeaderWatch::default(),
+            boarding: Boarding::default(),
             role: watch::Sender::default(),
             is_removed: Cell::default(),
             dir: Mutex::new(dir),

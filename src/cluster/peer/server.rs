@@ -152,7 +152,7 @@ async fn propose(replica: &Replica, mut channel: Channel) -> io::Result<()> {
             },
         });
         let batch = next.await?;
-        proposer.propose(&batch).await?;
+        proposer.propose(&batch);
     }
 }
 
