@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::time::Duration;
 
+use openraft::Instant as _;
 use openraft::raft::TransferLeaderRequest;
 
 use super::Replica;
@@ -42,9 +43,31 @@ async fn campaign(replica: &Replica, dead: &Leader) -> Result<(), Fatal> {
         replica.raft.voter_ids().filter(|voter| *voter != dead.node && *voter < replica.node);
     runtime::sleep(STAGGER * ahead.count() as u32).await;
     let mut delay = FIRST_RETRY_DELAY;
-    loop {
+    while may_lead(replica) {
         replica.raft.trigger().elect(true).await?;
         runtime::sleep(delay).await;
         delay *= 2;
+    }
+    Ok(())
+}
+
+fn may_lead(replica: &Replica) -> bool {
+    replica.metrics().membership_config.membership().may_lead(&replica.node)
+}
+
+/// Keeps a voter of priority 0 out of elections until the others have failed for long. It may be
+/// the only one with the whole log: it then wins, passes the log on, and hands over at once.
+pub async fn hold_back(replica: &Replica) {
+    let mut led_at = runtime::now();
+    loop {
+        let metrics = replica.metrics();
+        let membership = metrics.membership_config.membership();
+        if metrics.last_leader_contact.is_some_and(|at| at.elapsed() < replica.patience()) {
+            led_at = runtime::now();
+        }
+        let is_reluctant = membership.votes(&replica.node) && !membership.may_lead(&replica.node);
+        let is_needed = runtime::now() > led_at + replica.patience();
+        replica.raft.runtime_config().elect(!is_reluctant || is_needed);
+        runtime::sleep(replica.patience() / 4).await;
     }
 }

@@ -15,6 +15,7 @@ use super::hub::VersionRequest;
 use super::leader::Leader;
 use super::peer::Peer;
 use super::peer::message::{Renewal, Request};
+use super::raft::LogId;
 use super::raft::membership::NodeId;
 use crate::runtime;
 use crate::shard::link::{Report, Role, ToShard};
@@ -23,6 +24,8 @@ use crate::state::SessionId;
 /// With nothing to report, a node still asks this often whether the leader is there.
 const PROBE_INTERVAL: Duration = Duration::from_millis(250);
 const RETRY_DELAY: Duration = Duration::from_millis(10);
+
+const STALL_PATIENCES: u32 = 5;
 
 /// The leader's side. `None` if this node cannot prove that it leads a formed cluster.
 pub async fn grant(replica: &Replica, caller: NodeId, sessions: &[SessionId]) -> Option<Renewal> {
@@ -51,7 +54,7 @@ pub async fn grant(replica: &Replica, caller: NodeId, sessions: &[SessionId]) ->
 }
 
 pub async fn run(replica: &Replica, mut reports: mpsc::Receiver<Report>) -> Infallible {
-    let mut reporter = Reporter { replica, link: None, confirmed_at: runtime::now() };
+    let mut reporter = Reporter::new(replica);
     let mut waiting: Vec<Report> = Vec::new();
     loop {
         waiting.extend(std::iter::from_fn(|| reports.try_recv().ok()));
@@ -79,11 +82,10 @@ pub async fn run(replica: &Replica, mut reports: mpsc::Receiver<Report>) -> Infa
 }
 
 pub async fn lend_versions(replica: &Replica, mut requests: mpsc::Receiver<VersionRequest>) {
-    let mut reporter = Reporter { replica, link: None, confirmed_at: runtime::now() };
     while let Some(VersionRequest { barrier, reply }) = requests.recv().await {
         // No session has id 0, but a report of one makes the leader ask its quorum.
         let catch_up = async {
-            let (_, renewal) = reporter.renew(vec![0]).await?;
+            let (_, renewal) = Reporter::new(replica).renew(vec![0]).await?;
             has_applied(replica, renewal.committed_index, replica.patience()).await.then_some(())
         };
         if !barrier || catch_up.await.is_some() {
@@ -100,9 +102,24 @@ struct Reporter<'a> {
     replica: &'a Replica,
     link: Option<(Leader, Peer)>,
     confirmed_at: Instant,
+    /// While apply is behind the leader's commits: where it stands, and since when.
+    stuck: Option<(Option<LogId>, Instant)>,
 }
 
-impl Reporter<'_> {
+impl<'a> Reporter<'a> {
+    fn new(replica: &'a Replica) -> Self {
+        Self { replica, link: None, confirmed_at: runtime::now(), stuck: None }
+    }
+
+    /// A node whose disk or replication hangs would serve ever older data, and fire no watch.
+    fn has_stalled(&mut self, committed_index: u64) -> bool {
+        let (applied, now) = (self.replica.machine.image().applied, runtime::now());
+        let is_behind = applied.is_none_or(|applied| applied.index < committed_index);
+        let earlier = self.stuck.filter(|(at, _)| *at == applied);
+        self.stuck = is_behind.then(|| earlier.unwrap_or((applied, now)));
+        self.stuck.is_some_and(|(_, since)| now > since + STALL_PATIENCES * self.replica.patience())
+    }
+
     async fn renew(&mut self, sessions: Vec<SessionId>) -> Option<(Leader, Renewal)> {
         let replica = self.replica;
         let leader = runtime::timeout(PROBE_INTERVAL, replica.leader.known()).await.ok()?;
@@ -127,6 +144,10 @@ impl Reporter<'_> {
         let replica = self.replica;
         self.confirmed_at = runtime::now();
         replica.note_removal(renewal.removed);
+        if self.has_stalled(renewal.committed_index) && replica.role.borrow().is_some() {
+            tracing::warn!("no write arrives from the leader, so this node stops serving");
+            self.announce(None).await;
+        }
         if !renewal.removed
             && replica.role.borrow().is_none()
             && !has_applied(replica, renewal.committed_index, PROBE_INTERVAL).await

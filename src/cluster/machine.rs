@@ -1,6 +1,7 @@
 //! Applies committed entries, and tells the shards what came of them.
 
 use std::cell::{Cell, Ref, RefCell};
+use std::collections::VecDeque;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -22,15 +23,17 @@ use super::raft::{Entry, LogId, StoredMembership, Types};
 use crate::meters::Histogram;
 use crate::runtime;
 use crate::shard::link::{Step, ToShard, Update};
-use crate::state::{Changes, Command};
+use crate::state::{Changes, Command, State};
 
 /// A new version goes out after this many commands, even if more entries are waiting.
 const ROUND_COMMANDS_MAX: usize = 2048;
+const VERSIONS_RETAINED: usize = 2;
 
 /// A handle that openraft and the Raft core's own tasks share.
 #[derive(Clone)]
 pub struct Machine {
     image: Rc<RefCell<Image>>,
+    published: Rc<RefCell<VecDeque<State>>>,
     /// `Some` while this node leads.
     pub timers: Rc<RefCell<Option<Timers>>>,
     pub digests: Rc<RefCell<Digests>>,
@@ -63,9 +66,10 @@ impl Machine {
         shards: Vec<mpsc::Sender<ToShard>>,
     ) -> Self {
         let (image, outbox) = (Rc::new(RefCell::new(image)), Rc::new(outbox));
-        let (timers, digests, defect, entry_commands) = Default::default();
+        let (published, timers, digests, defect, entry_commands) = Default::default();
         Self {
             image,
+            published,
             timers,
             digests,
             defect,
@@ -148,12 +152,26 @@ impl Machine {
         Ok(())
     }
 
+    /// Whoever lets go of a version last frees it. That is cheapest here, where it was allocated
+    /// and is still in the cache, so we hold on until the shards have most likely moved on.
+    fn retain_version(&self) {
+        let mut published = self.published.borrow_mut();
+        if published.len() >= VERSIONS_RETAINED {
+            published.pop_front();
+        }
+        published.push_back(self.image().state.clone());
+    }
+
     async fn publish(&self, round: Round) {
         if round.commands == 0 && round.changes.is_empty() {
             return;
         }
         let changes = Arc::new(round.changes);
-        for (shard, ShardRound { steps, replies }) in round.shards.into_iter().enumerate() {
+        self.retain_version();
+        // No client should hear of a write before the other cores of its node have been told.
+        let mut shards: Vec<_> = round.shards.into_iter().enumerate().collect();
+        shards.sort_by_key(|(_, round)| !round.steps.is_empty());
+        for (shard, ShardRound { steps, replies }) in shards {
             let state = self.image().state.clone();
             let update = Update { changes: changes.clone(), steps, replies, state };
             self.tell(shard, ToShard::Applied(update)).await;
@@ -221,7 +239,8 @@ impl RaftStateMachine<Types> for Machine {
     ) -> io::Result<()> {
         self.archive.save(image.clone()).await.map_err(io::Error::other)?;
         let (state, lost) = (image.state.clone(), self.outbox.settle_passed(&image.lanes));
-        let replaced = self.image.replace(image);
+        let lost = lost.inspect_err(|error| self.defect.set(Some(error.to_string())))?;
+        let replaced = (self.image.replace(image), self.published.take());
         tracing::info!(zxid = state.zxid(), "caught up from the leader's snapshot");
         self.tell_all(|| ToShard::Reset(state.clone())).await;
         for Route { shard, count, .. } in lost {

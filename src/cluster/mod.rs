@@ -120,6 +120,7 @@ async fn take_part(
     spawn(&replica, async |replica| govern::errands::run(replica, errands).await);
     spawn(&replica, async |replica| leases::lend_versions(replica, version_requests).await);
     spawn(&replica, duties::run);
+    spawn(&replica, failover::hold_back);
     spawn(&replica, proposer::run);
     spawn(&replica, meters::time_elections);
 

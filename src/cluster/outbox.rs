@@ -90,21 +90,26 @@ impl Outbox {
         }
         self.settled.notify_one();
         let settled = queues.sealed.pop_front_if(|(oldest, _)| oldest.id == batch);
-        settled.map(|(_, routes)| routes).ok_or_else(|| {
-            io::Error::other(
-                "the log holds writes that this node sent after its data directory was last used, \
-                 so the directory is an old copy. Empty it, and the node refills from its peers",
-            )
-        })
+        settled.map(|(_, routes)| routes).ok_or_else(old_copy)
     }
 
     /// Takes out the batches that a snapshot has skipped.
-    pub fn settle_passed(&self, lanes: &Lanes) -> Vec<Route> {
+    pub fn settle_passed(&self, lanes: &Lanes) -> io::Result<Vec<Route>> {
+        let Queues { next, sealed, .. } = &mut *self.queues.borrow_mut();
+        if lanes.has_passed(*next) {
+            return Err(old_copy());
+        }
         self.settled.notify_one();
-        let sealed = &mut self.queues.borrow_mut().sealed;
         let passed = sealed.partition_point(|(batch, _)| lanes.has_passed(batch.id));
-        sealed.drain(..passed).flat_map(|(_, routes)| routes).collect()
+        Ok(sealed.drain(..passed).flat_map(|(_, routes)| routes).collect())
     }
+}
+
+fn old_copy() -> io::Error {
+    io::Error::other(
+        "the cluster holds writes that this node sent after its data directory was last used, so \
+         the directory is an old copy. Empty it, and the node refills from its peers",
+    )
 }
 
 impl Queues {
@@ -182,7 +187,7 @@ mod tests {
         let sent = fill_window(&outbox);
         let mut lanes = Lanes::default();
         lanes.admit(sent[0].id);
-        assert_eq!(outbox.settle_passed(&lanes).len(), 1);
+        assert_eq!(outbox.settle_passed(&lanes).unwrap().len(), 1);
         assert_eq!(outbox.batch_from(0).map(|batch| batch.id), sent.get(1).map(|batch| batch.id));
     }
 
@@ -191,5 +196,8 @@ mod tests {
         let batch = |epoch| BatchId { node: NodeId::default(), epoch, sequence: 0 };
         assert_eq!(outbox().settle(batch(6)).unwrap(), []);
         assert!(outbox().settle(batch(7)).is_err());
+        let mut lanes = Lanes::default();
+        lanes.admit(batch(7));
+        assert!(outbox().settle_passed(&lanes).is_err());
     }
 }

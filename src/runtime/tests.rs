@@ -111,3 +111,24 @@ fn a_full_socket_drains_and_a_dropped_one_ends() {
         assert_eq!(total, BYTES);
     });
 }
+
+#[test]
+fn a_peer_that_half_closes_and_never_reads_only_makes_a_writer_wait() {
+    on_both(async || {
+        let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let listener = Listener::new(BoundSocket::bind(free, 1).unwrap().remove(0));
+        let peer = std::net::TcpStream::connect(free).unwrap();
+        peer.shutdown(std::net::Shutdown::Write).unwrap();
+        let (mut stream, _) = listener.accept().await.unwrap();
+        let bytes = vec![0; 1 << 20];
+        let write_for_ever = async {
+            loop {
+                poll_fn(|cx| stream.poll_write(cx, &bytes)).await.unwrap();
+            }
+        };
+        assert_eq!(
+            timeout(Duration::from_millis(100), write_for_ever).await,
+            Err::<(), _>(Elapsed)
+        );
+    });
+}

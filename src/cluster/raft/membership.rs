@@ -188,7 +188,7 @@ impl RaftMembership for Membership {
 
     fn get_node(&self, node: &NodeId) -> Option<NodeRef<'_, Member>> {
         let votes = self.votes(node);
-        let campaigns = if self.may_lead(node) { NodeRole::Campaigner } else { NodeRole::Empty };
+        let campaigns = if votes { NodeRole::Campaigner } else { NodeRole::Empty };
         Some(NodeRef {
             node: self.members().get(node)?,
             role: NodeRole::ReceiveLogs | campaigns,

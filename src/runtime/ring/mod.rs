@@ -109,7 +109,9 @@ impl Core {
                 .timers
                 .next()
                 .map_or(NEVER, |next| next.saturating_duration_since(Instant::now()));
-            self.tasks.while_idle(may_sleep, |sleep| self.reactor.poll(sleep.then_some(wait)));
+            self.tasks.while_idle(may_sleep, |sleep| self.reactor.enter(sleep.then_some(wait)));
+            // After the mail, so that a shard takes a new version before the reads that came with it.
+            self.reactor.reap();
             self.polled_at.set(Instant::now());
             self.timers.fire(self.polled_at.get());
             if self.tasks.take_woken() || is_busy {

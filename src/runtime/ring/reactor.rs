@@ -20,7 +20,6 @@ use crate::runtime::fs::Buffer;
 const COMPLETIONS: u32 = 4096;
 /// The `user_data` of entries whose completion says nothing of use.
 const IGNORED: u64 = u64::MAX;
-const ENDED: i32 = (libc::POLLRDHUP | libc::POLLHUP | libc::POLLERR) as i32;
 
 pub struct Reactor {
     ring: RefCell<IoUring>,
@@ -119,17 +118,23 @@ impl Reactor {
         !self.ring.borrow_mut().submission().is_empty()
     }
 
-    /// Submits what is queued, waits up to `wait` for a completion, and wakes those concerned.
-    pub fn poll(&self, wait: Option<Duration>) {
-        {
-            let ring = self.ring.borrow();
-            tolerate(match wait.map(Timespec::from) {
-                Some(limit) => {
-                    ring.submitter().submit_with_args(1, &SubmitArgs::new().timespec(&limit))
-                }
-                None => ring.submit(),
-            });
+    /// Submits what is queued, and waits up to `wait` for a completion.
+    pub fn enter(&self, wait: Option<Duration>) {
+        let ring = &mut *self.ring.borrow_mut();
+        tolerate(match wait.map(Timespec::from) {
+            Some(limit) => {
+                ring.submitter().submit_with_args(1, &SubmitArgs::new().timespec(&limit))
+            }
+            None => ring.submit(),
+        });
+        // Since Linux 6.13 one call posts only 20 deferred completions, and a heartbeat may be last.
+        while ring.submission().taskrun() && ring.completion().len() < COMPLETIONS as usize / 2 {
+            tolerate(ring.submit());
         }
+    }
+
+    /// Wakes the tasks whose IO has completed.
+    pub fn reap(&self) {
         while let Some(completion) = { self.ring.borrow_mut().completion().next() } {
             if completion.user_data() != IGNORED {
                 self.complete(&completion);
@@ -144,7 +149,9 @@ impl Reactor {
         match &mut operations[key] {
             Operation::Watch(state) => {
                 state.is_ready = true;
-                state.has_ended |= result > 0 && result & ENDED != 0;
+                // The kernel tells of a half-closed socket unasked, but one can still write to it.
+                let ends = libc::POLLHUP | libc::POLLERR | state.events & libc::POLLRDHUP;
+                state.has_ended |= result > 0 && result & i32::from(ends) != 0;
                 state.waker.take().into_iter().for_each(Waker::wake);
                 // The kernel gives a poll up when its queue of completions overflows.
                 if is_last {
@@ -165,10 +172,11 @@ impl Reactor {
 impl Drop for Reactor {
     fn drop(&mut self) {
         // Sockets close only when their polls are cancelled.
-        self.poll(None);
+        self.enter(None);
         let is_write = |(_, operation): (_, &Operation)| matches!(operation, Operation::Write(_));
         while self.operations.borrow().iter().any(is_write) {
-            self.poll(Some(Duration::from_secs(1)));
+            self.enter(Some(Duration::from_secs(1)));
+            self.reap();
         }
     }
 }
