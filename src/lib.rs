@@ -6,6 +6,7 @@ pub mod cluster;
 pub mod config;
 pub mod limits;
 pub mod meters;
+pub mod migrate;
 pub mod node;
 pub mod runtime;
 pub mod shard;

@@ -1,4 +1,4 @@
-//! TLS settings that follow their PEM files, for the secure client port and for peer links.
+//! TLS settings that follow their files, for the secure client port and for peer links.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -6,16 +6,19 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
+
+use crate::config::{KeyFile, Secret};
 
 /// How often to call [`Reloading::reload`].
 pub const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("cannot use {path:?} as {table}.{key}: {cause}. Name a readable PEM file with {content}")]
+#[error(
+    "cannot use {path:?} as {table}.{key}: {cause}. Name a PEM file or key store with {content}"
+)]
 pub struct TlsError {
     table: &'static str,
     key: &'static str,
@@ -36,22 +39,30 @@ pub struct Files {
     pub key: PathBuf,
     /// `None` if the other end is not asked for a certificate.
     pub ca: Option<PathBuf>,
+    pub key_password: Option<Secret>,
+    pub ca_password: Option<Secret>,
 }
 
 impl Files {
     fn read(&self) -> Result<Texts, TlsError> {
-        let read = |key, path: &Path, content| {
+        let read = |key, path: &Path, password: &Option<Secret>, content| {
             let (table, cause) = (self.table, String::new());
             let file = TlsError { table, key, path: path.into(), cause, content };
-            let mut text = Text { bytes: Vec::new(), file };
+            let mut text = Text { bytes: Vec::new(), password: password.clone(), file };
             text.bytes = std::fs::read(path).map_err(|error| text.blame(error))?;
             Ok(text)
         };
         let issuers = "the issuers of the other end's certificates";
+        let Self { certificate, key, ca, key_password, ca_password, .. } = self;
         Ok(Texts {
-            chain: read("certificate", &self.certificate, "the certificate, then its issuers")?,
-            key: read("key", &self.key, "the certificate's unencrypted private key")?,
-            ca: self.ca.as_ref().map(|ca| read("ca", ca, issuers)).transpose()?,
+            chain: read(
+                "certificate",
+                certificate,
+                key_password,
+                "the certificate, then its issuers",
+            )?,
+            key: read("key", key, key_password, "the certificate's unencrypted private key")?,
+            ca: ca.as_ref().map(|ca| read("ca", ca, ca_password, issuers)).transpose()?,
         })
     }
 }
@@ -59,6 +70,7 @@ impl Files {
 #[derive(Clone, PartialEq)]
 struct Text {
     bytes: Vec<u8>,
+    password: Option<Secret>,
     /// What an error says about this file, but for the cause.
     file: TlsError,
 }
@@ -68,20 +80,21 @@ impl Text {
         TlsError { cause: cause.to_string(), ..self.file.clone() }
     }
 
+    fn contents(&self) -> KeyFile<'_> {
+        KeyFile::new(&self.bytes, self.password.as_ref())
+    }
+
     fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
-        match CertificateDer::pem_slice_iter(&self.bytes).collect::<Result<Vec<_>, _>>() {
-            Ok(certificates) if certificates.is_empty() => Err(self.blame("it has no certificate")),
-            parsed => parsed.map_err(|error| self.blame(error)),
-        }
+        self.contents().chain().map_err(|error| self.blame(error))
     }
 
     fn key(&self) -> Result<PrivateKeyDer<'static>, TlsError> {
-        PrivateKeyDer::from_pem_slice(&self.bytes).map_err(|error| self.blame(error))
+        self.contents().key().map_err(|error| self.blame(error))
     }
 
     fn roots(&self) -> Result<RootCertStore, TlsError> {
         let mut roots = RootCertStore::empty();
-        for certificate in self.certificates()? {
+        for certificate in self.contents().authorities().map_err(|error| self.blame(error))? {
             roots.add(certificate).map_err(|error| self.blame(error))?;
         }
         Ok(roots)

@@ -7,7 +7,6 @@ use clap::Args;
 use super::Result;
 use super::restore::{Era, summary};
 use crate::cluster::offline::{self, Recovered};
-use crate::config::Config;
 
 const EXAMPLES: &str = "\
 Example:
@@ -30,7 +29,7 @@ pub struct Recover {
 
 impl Recover {
     pub fn run(self) -> Result {
-        let config = Config::load(&self.config)?;
+        let config = super::load_config(&self.config)?;
         let Recovered { last_zxid, state, kept } = offline::recover(&config, self.era.era)?;
         println!("Recovered {} into a cluster of one.", summary(&state, last_zxid));
         println!("The old files are in {kept:?}.");

@@ -11,7 +11,7 @@ use ureq::http::{Method, Request};
 use ureq::{Agent, AsSendBody, Body};
 
 use super::Result;
-use crate::config::{Address, Config, Secret, read_token};
+use crate::config::{Address, Secret, read_token};
 
 const TOKEN_VARIABLE: &str = "RINGKEEPER_TOKEN";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -37,7 +37,8 @@ pub struct Target {
 
 impl Target {
     pub fn remote(&self) -> Result<Remote> {
-        let config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        let config =
+            self.config.as_deref().map(super::load_config).transpose()?.unwrap_or_default();
         let token = match (&self.token_file, env::var(TOKEN_VARIABLE)) {
             (Some(file), _) => read_token(file)?,
             (None, Ok(token)) if !token.trim().is_empty() => token.trim().into(),

@@ -8,7 +8,6 @@ use clap::Args;
 
 use super::Result;
 use crate::cluster::offline::{self, Directories, Source, Until};
-use crate::config::Config;
 use crate::state::{self, State, Zxid};
 use crate::{cluster, runtime};
 
@@ -62,7 +61,7 @@ pub struct Era {
 
 impl Restore {
     pub fn run(self) -> Result {
-        let (config, era) = (Config::load(&self.config)?, self.era.era);
+        let (config, era) = (super::load_config(&self.config)?, self.era.era);
         let mut state = self.load()?;
         let last_zxid = state.zxid();
         offline::succeed(&mut state, era)?;

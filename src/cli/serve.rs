@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::Result;
+use super::import::require_import;
+use super::{Result, load_config_and_unused_keys};
 use crate::config::{Config, CorePlan};
 use crate::node;
 
 #[derive(Debug, Args)]
 pub struct Serve {
-    /// A TOML config [default: a lone node on 127.0.0.1:2181, with its data in ./data]
+    /// A TOML config or a zoo.cfg [default: a lone node on 127.0.0.1:2181, with its data in ./data]
     #[arg(long, short, value_name = "FILE")]
     config: Option<PathBuf>,
 
@@ -26,7 +27,11 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> Result {
-        let mut config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        let loaded = self.config.as_deref().map(load_config_and_unused_keys).transpose()?;
+        let (mut config, unused_keys) = loaded.unwrap_or_default();
+        if !unused_keys.is_empty() {
+            tracing::info!("these ZooKeeper settings mean nothing here: {unused_keys:?}");
+        }
         if let Some(zone) = self.zone.filter(|zone| !zone.is_empty()) {
             let own = config.members.iter_mut().find(|member| member.id == config.id);
             own.ok_or("a zone needs a [[members]] entry for this node; add one")?.zone = Some(zone);
@@ -37,6 +42,7 @@ impl Serve {
         if self.check {
             print_effective(config, &cores, &mut io::stdout().lock())
         } else {
+            require_import(&config, self.config.as_deref())?;
             Ok(node::run(config)?)
         }
     }

@@ -23,6 +23,7 @@ mod peer;
 mod proposer;
 mod raft;
 mod replica;
+mod scout;
 mod startup;
 
 use std::rc::Rc;
@@ -34,6 +35,7 @@ pub use self::error::Error;
 pub use self::hub::{Handle, Hub, Versions};
 pub use self::image::Image;
 use self::replica::Replica;
+pub use self::scout::{a_peer_holds_data, holds_data};
 pub use self::startup::seed;
 use crate::config::Config;
 use crate::limits::DRAIN_TIMEOUT_MS;

@@ -15,8 +15,8 @@ pub struct OptionalListener {
 }
 
 impl OptionalListener {
-    fn new(named: Option<&Address>, default_port: u16) -> Self {
-        let address = named.cloned().unwrap_or_else(|| Address::loopback(default_port));
+    fn new(named: &Option<Address>, default: &Option<Address>, default_port: u16) -> Self {
+        let address = named.clone().or(default.clone()).unwrap_or(Address::loopback(default_port));
         Self { address, named: named.is_some() }
     }
 }
@@ -38,10 +38,10 @@ impl Config {
     }
 
     pub fn admin_address(&self) -> OptionalListener {
-        OptionalListener::new(self.listen.admin.as_ref(), ADMIN_PORT)
+        OptionalListener::new(&self.listen.admin, &self.listen.admin_if_free, ADMIN_PORT)
     }
 
     pub fn metrics_address(&self) -> OptionalListener {
-        OptionalListener::new(self.listen.metrics.as_ref(), METRICS_PORT)
+        OptionalListener::new(&self.listen.metrics, &self.listen.metrics_if_free, METRICS_PORT)
     }
 }

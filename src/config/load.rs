@@ -99,7 +99,7 @@ fn lines_before(text: &str, offset: usize) -> usize {
 }
 
 /// The limit keeps a wrong path, such as a device or a log segment, from filling the memory.
-pub(super) fn read_at_most(path: &Path, bytes_max: usize) -> io::Result<Vec<u8>> {
+pub(crate) fn read_at_most(path: &Path, bytes_max: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(bytes_max as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > bytes_max {

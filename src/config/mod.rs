@@ -2,6 +2,7 @@
 
 mod address;
 pub mod cores;
+mod key_file;
 mod keys;
 mod listen;
 mod load;
@@ -19,7 +20,9 @@ use std::path::PathBuf;
 
 pub use address::{Address, InvalidAddress};
 pub use cores::CorePlan;
+pub use key_file::KeyFile;
 pub use listen::OptionalListener;
+pub(crate) use load::read_at_most;
 pub use secret::{SECRET_FILE_VARIABLE, Secret};
 pub use tables::{
     Admin, Auth, ClientAuth, Clients, Cluster, Config, CoreTuning, Cores, Listen, Member, PeerTls,
@@ -48,4 +51,4 @@ macro_rules! require {
         }
     };
 }
-use require;
+pub(crate) use require;

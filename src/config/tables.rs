@@ -58,6 +58,11 @@ pub struct Listen {
     pub peer: Option<Address>,
     pub admin: Option<Address>,
     pub metrics: Option<Address>,
+    /// Other defaults for `admin` and `metrics`, which only a zoo.cfg can set.
+    #[serde(skip)]
+    pub admin_if_free: Option<Address>,
+    #[serde(skip)]
+    pub metrics_if_free: Option<Address>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,13 +113,15 @@ impl Default for Cluster {
     }
 }
 
-/// PEM files for mutual TLS between peers.
+/// PEM files or Java key stores for mutual TLS between peers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PeerTls {
     pub certificate: PathBuf,
     pub key: PathBuf,
     pub ca: PathBuf,
+    pub key_password: Option<Secret>,
+    pub ca_password: Option<Secret>,
 }
 
 /// What is left out here is fitted to the machine by [`super::cores::plan`].
@@ -219,7 +226,7 @@ pub struct Admin {
     pub viewer_token_file: Option<PathBuf>,
 }
 
-/// PEM files for the secure client port.
+/// PEM files or Java key stores for the secure client port.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tls {
@@ -227,6 +234,9 @@ pub struct Tls {
     pub key: PathBuf,
     /// Present unless `client_auth` is `None`.
     pub ca: Option<PathBuf>,
+    /// For `certificate` and `key`, if they are a key store.
+    pub key_password: Option<Secret>,
+    pub ca_password: Option<Secret>,
     #[serde(default)]
     pub client_auth: ClientAuth,
 }

@@ -12,11 +12,12 @@ pub struct Acceptor(Reloading<Arc<ServerConfig>>);
 
 impl Acceptor {
     pub fn new(tls: &Tls) -> Result<Self, TlsError> {
-        let Tls { certificate, key, ca, client_auth } = tls.clone();
+        let Tls { certificate, key, ca, key_password, ca_password, client_auth } = tls.clone();
         let ca = (client_auth != ClientAuth::None).then(|| ca.unwrap_or_default());
         let build =
             move |texts: &Texts| texts.server(client_auth == ClientAuth::Want).map(Arc::new);
-        Reloading::new(Files { table: "tls", certificate, key, ca }, Box::new(build)).map(Self)
+        let files = Files { table: "tls", certificate, key, ca, key_password, ca_password };
+        Reloading::new(files, Box::new(build)).map(Self)
     }
 
     pub fn accept(&self) -> Result<ServerConnection, rustls::Error> {

@@ -24,6 +24,7 @@ mod snapshot;
 mod store;
 mod succession;
 mod transaction;
+mod transfer;
 mod tree;
 mod write;
 
@@ -38,6 +39,7 @@ pub use read::{Caller, LongReply, WatchKind};
 pub use sessions::Session;
 pub use snapshot::{LoadError, Loader};
 pub use succession::era;
+pub use transfer::{Draft, Misfit, StoredStat, TreeBuilder, Znode};
 
 use crate::wire::{Dialect, ErrorCode, Request, Stat, Write};
 use identities::Presented;

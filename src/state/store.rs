@@ -15,7 +15,7 @@ use crate::wire::perm;
 #[derive(Clone)]
 pub(super) struct Store {
     tree: Tree,
-    derived: Derived,
+    pub(super) derived: Derived,
 }
 
 #[derive(Clone, Default)]
@@ -24,7 +24,7 @@ pub(super) struct Derived {
     digest: u64,
     acls: AclTable,
     /// By owner.
-    ephemerals: PathIndex,
+    pub(super) ephemerals: PathIndex,
     /// By [`Node::due_ms`].
     reapable: PathIndex,
 }

@@ -16,6 +16,7 @@ mod faults_disk;
 mod faults_links;
 mod frames;
 mod healing;
+mod migration;
 mod monitoring;
 mod order;
 mod overload;

@@ -23,7 +23,8 @@ impl Authority {
         let [own, ca] = ["pem", "ca"].map(|suffix| node.config.data_dir.with_extension(suffix));
         fs::write(&own, certificate.unwrap().pem() + &key.serialize_pem()).unwrap();
         fs::write(&ca, trusted.0.pem()).unwrap();
-        node.config.cluster.tls = Some(PeerTls { certificate: own.clone(), key: own, ca });
+        node.config.cluster.tls =
+            Some(PeerTls { certificate: own.clone(), key: own, ca, ..PeerTls::default() });
     }
 
     fn certify(&self, node: &mut Node) {

@@ -20,8 +20,16 @@ pub struct Certificates(Arc<Reloading<(TlsConnector, TlsAcceptor)>>);
 
 impl Certificates {
     /// Follows the files for as long as the result is kept.
-    pub async fn load(PeerTls { certificate, key, ca }: PeerTls) -> Result<Self, TlsError> {
-        let files = Files { table: "cluster.tls", certificate, key, ca: Some(ca) };
+    pub async fn load(tls: PeerTls) -> Result<Self, TlsError> {
+        let PeerTls { certificate, key, ca, key_password, ca_password } = tls;
+        let files = Files {
+            table: "cluster.tls",
+            certificate,
+            key,
+            ca: Some(ca),
+            key_password,
+            ca_password,
+        };
         let ends = Arc::new(runtime::blocking(|| Reloading::new(files, Box::new(build))).await?);
         let followed = Arc::downgrade(&ends);
         runtime::spawn(async move {

@@ -125,7 +125,13 @@ fn configure_tls(config: &mut Config, directory: &Path, client_auth: ClientAuth)
     let (own, ca) = (directory.join("own.pem"), directory.join("ca.pem"));
     std::fs::write(&own, &*FIRST).unwrap();
     std::fs::write(&ca, &*SECOND).unwrap();
-    config.tls = Some(Tls { certificate: own.clone(), key: own, ca: Some(ca), client_auth });
+    config.tls = Some(Tls {
+        certificate: own.clone(),
+        key: own,
+        ca: Some(ca),
+        client_auth,
+        ..Tls::default()
+    });
 }
 
 /// Asks whoAmI over TLS.
