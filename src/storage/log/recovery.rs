@@ -144,10 +144,8 @@ impl Scan {
         index.begin_segment(self.id, file.clone());
         index.extend_to(self.end);
         for (change, slot) in self.changes {
-            let held = index.summary().entries();
             if let Change::Entry(record) = &change
-                && !held.is_empty()
-                && record.index != held.end
+                && !index.summary().may_go_on_with(record.index)
             {
                 let problem = "an entry does not follow the one before it";
                 return Err(Error::damaged(file.path(), slot.offset.into(), problem));

@@ -97,6 +97,14 @@ impl Summary {
         self.purged.map(Change::Purge).into_iter().chain(self.vote.clone().map(Change::Vote))
     }
 
+    /// With no entry held, the ones before `index` may have been in segments that are gone.
+    pub fn may_go_on_with(&self, index: u64) -> bool {
+        match self.entries.is_empty() {
+            true => self.purged.is_none_or(|purged| purged.index < index),
+            false => index == self.entries.end,
+        }
+    }
+
     pub fn entries(&self) -> Range<u64> {
         self.entries.clone()
     }
