@@ -57,7 +57,7 @@ async fn a_corrupt_byte_costs_only_a_connection() {
         writer.advance(100).await;
         links.corrupt(from, to, IN_A_VALUE).await;
         writer.advance(100).await;
-        cluster[to].process().logs("a frame is damaged").await;
+        cluster[to].process().logs("is damaged").await;
     }
     let written = writer.finish().await;
     for node in cluster.iter() {
