@@ -30,7 +30,7 @@ def _pause(ensemble: Ensemble, fault: str) -> Json:
     number, seconds_after = FAULTS[fault]
     leader = ensemble.leader()
     followers = [node for node in ensemble.nodes if node is not leader]
-    shape = ["--workload=churn", "--connections=12", "--rate=2000", "--warm-up=1s"]
+    shape = ["--workload=churn", "--connections=12", "--warm-up=1s"]
     command = _load(followers, SECONDS_BEFORE_FAULT + seconds_after, *shape)
     with subprocess.Popen(command, stdout=subprocess.PIPE) as load:
         try:
