@@ -3,8 +3,6 @@
 
 use std::io::{self, Read};
 
-use futures_util::FutureExt;
-
 use super::Error;
 use super::frame::{Format, Frame, HEADER_BYTES, Kind, PREAMBLE_BYTES, Salt, Stored};
 
@@ -30,8 +28,8 @@ pub fn pack_backup(blocks: impl Iterator<Item = Vec<u8>>) -> impl Iterator<Item 
     let frames = contents.zip(0..).map(move |((kind, payload), index)| {
         let frame = Frame { kind, index, term: 0, payload: &payload };
         let mut piece = vec![0; frame.bytes_max(true)];
-        let bytes = frame.encode(Salt::of(&[offset]), true, &mut piece).now_or_never();
-        piece.truncate(bytes.expect("only a core is asked to yield"));
+        let bytes = frame.encode_at_once(Salt::of(&[offset]), true, &mut piece);
+        piece.truncate(bytes);
         offset += piece.len() as u64;
         piece
     });

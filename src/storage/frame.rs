@@ -4,6 +4,7 @@ use std::path::Path;
 
 use bytes::{Buf, BufMut};
 use crc32fast::Hasher;
+use futures_util::FutureExt;
 use lz4_flex::block as lz4;
 
 use super::Error;
@@ -105,6 +106,23 @@ impl Frame<'_> {
 
     /// Writes the frame at the start of `out` and returns its size.
     pub async fn encode(&self, salt: Salt, compress: bool, out: &mut [u8]) -> usize {
+        self.encode_pausing(salt, compress, out, runtime::yield_if_needed).await
+    }
+
+    /// The same, for a thread that is no core.
+    pub fn encode_at_once(&self, salt: Salt, compress: bool, out: &mut [u8]) -> usize {
+        self.encode_pausing(salt, compress, out, async || ())
+            .now_or_never()
+            .expect("it never waits")
+    }
+
+    async fn encode_pausing(
+        &self,
+        salt: Salt,
+        compress: bool,
+        out: &mut [u8],
+        pause: impl AsyncFn(),
+    ) -> usize {
         assert!(self.payload.len() <= ENTRY_BYTES_MAX);
         let (header, body) = out.split_at_mut(HEADER_BYTES);
         let compressed = self.compresses(compress).then(|| self.compress(body)).flatten();
@@ -127,7 +145,7 @@ impl Frame<'_> {
                 to.copy_from_slice(from);
                 hasher.update(from);
                 if from.len() == COPY_PIECE_BYTES {
-                    runtime::yield_if_needed().await;
+                    pause().await;
                 }
             }
         }
