@@ -1,4 +1,4 @@
-"""The cases of scripts/benchmark-failover: how long writes pause, and whether load alone causes elections."""
+"""How long writes pause without a leader, and whether load alone causes elections."""
 
 import json
 import os
