@@ -5,12 +5,13 @@
 //! it can also go to sleep with tasks queued, if its preemption timer fires before the first runs.
 //! So the executor's first task never rests: between turns of the others, it waits on our ring.
 
+mod moderation;
 mod reactor;
 mod socket;
 mod tasks;
 mod timers;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
@@ -22,6 +23,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::LocalBoxFuture;
 use glommio::{LocalExecutor, LocalExecutorBuilder, Placement};
 
+use self::moderation::{Moderation, NAP, NAP_COMPLETIONS};
 use self::reactor::Reactor;
 use self::tasks::Tasks;
 use self::timers::Timers;
@@ -50,6 +52,7 @@ struct Core {
     time_slice: Duration,
     spin: Duration,
     polled_at: Cell<Instant>,
+    moderation: RefCell<Moderation>,
 }
 
 impl Executor {
@@ -69,6 +72,7 @@ impl Executor {
             time_slice: options.time_slice,
             spin: options.spin,
             polled_at: Cell::new(Instant::now()),
+            moderation: Moderation::new(Instant::now()).into(),
         };
         Ok(Self { glommio, core: Rc::new(core) })
     }
@@ -109,10 +113,18 @@ impl Core {
                 .timers
                 .next()
                 .map_or(NEVER, |next| next.saturating_duration_since(Instant::now()));
-            self.tasks.while_idle(may_sleep, |sleep| self.reactor.enter(sleep.then_some(wait)));
+            let moderation = &mut *self.moderation.borrow_mut();
+            let naps = may_sleep && moderation.should_nap();
+            let wait = if naps { (NAP_COMPLETIONS, wait.min(NAP)) } else { (1, wait) };
+            let mut slept = false;
+            self.tasks.while_idle(may_sleep, |sleep| {
+                slept = sleep;
+                self.reactor.enter(sleep.then_some(wait));
+            });
             // After the mail, so that a shard takes a new version before the reads that came with it.
-            self.reactor.reap();
+            let active = self.reactor.reap();
             self.polled_at.set(Instant::now());
+            moderation.observe(self.polled_at.get(), naps && slept, active);
             self.timers.fire(self.polled_at.get());
             if self.tasks.take_woken() || is_busy {
                 return;

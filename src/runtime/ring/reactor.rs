@@ -118,12 +118,12 @@ impl Reactor {
         !self.ring.borrow_mut().submission().is_empty()
     }
 
-    /// Submits what is queued, and waits up to `wait` for a completion.
-    pub fn enter(&self, wait: Option<Duration>) {
+    /// Submits what is queued, and waits for that many completions or that long.
+    pub fn enter(&self, wait: Option<(usize, Duration)>) {
         let ring = &mut *self.ring.borrow_mut();
-        tolerate(match wait.map(Timespec::from) {
-            Some(limit) => {
-                ring.submitter().submit_with_args(1, &SubmitArgs::new().timespec(&limit))
+        tolerate(match wait.map(|(count, limit)| (count, Timespec::from(limit))) {
+            Some((count, limit)) => {
+                ring.submitter().submit_with_args(count, &SubmitArgs::new().timespec(&limit))
             }
             None => ring.submit(),
         });
@@ -133,13 +133,16 @@ impl Reactor {
         }
     }
 
-    /// Wakes the tasks whose IO has completed.
-    pub fn reap(&self) {
+    /// Wakes the tasks whose IO has completed. Returns a bit for each one's key, modulo 64.
+    pub fn reap(&self) -> u64 {
+        let mut active = 0;
         while let Some(completion) = { self.ring.borrow_mut().completion().next() } {
             if completion.user_data() != IGNORED {
                 self.complete(&completion);
+                active |= 1 << (completion.user_data() % 64);
             }
         }
+        active
     }
 
     fn complete(&self, completion: &cqueue::Entry) {
@@ -175,7 +178,7 @@ impl Drop for Reactor {
         self.enter(None);
         let is_write = |(_, operation): (_, &Operation)| matches!(operation, Operation::Write(_));
         while self.operations.borrow().iter().any(is_write) {
-            self.enter(Some(Duration::from_secs(1)));
+            self.enter(Some((1, Duration::from_secs(1))));
             self.reap();
         }
     }
