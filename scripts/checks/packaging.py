@@ -4,6 +4,7 @@ The installs use the debug profile and the checkout's compiled dependencies. The
 only what is committed.
 """
 
+import os
 import re
 import shlex
 import tempfile
@@ -21,22 +22,23 @@ from harness.processes import run as run_command
 BUILD_LIMIT_S = 800
 
 
-def run_cargo(*arguments: str | Path) -> None:
-    command = ["cargo", *arguments, "--locked", "--target-dir", programs.TARGET]
-    run_command(command, timeout_s=BUILD_LIMIT_S)
+def cargo(root: Path, *arguments: str | Path) -> None:
+    """Its products go below `root`, since an install would take the checkout's binary away."""
+    compiled = {"CARGO_BUILD_BUILD_DIR": os.getenv("CARGO_BUILD_BUILD_DIR", str(programs.TARGET))}
+    command = ["cargo", *arguments, "--locked", "--target-dir", root / "target"]
+    run_command(command, env=compiled, timeout_s=BUILD_LIMIT_S)
 
 
 def install(root: Path, *source: str | Path) -> Path:
-    run_cargo("install", *source, "--debug", "--root", root)
+    cargo(root, "install", *source, "--debug", "--root", root)
     return root / "bin/ringkeeper"
 
 
 def install_crate(root: Path) -> Path:
     manifest = programs.REPOSITORY / "Cargo.toml"
-    run_cargo("package", "--manifest-path", manifest, "--no-verify", "--allow-dirty")
-    crates = (programs.TARGET / "package").glob("ringkeeper-[0-9]*.crate")
-    crate = max(crates, key=lambda path: path.stat().st_mtime)
-    run_command(["tar", "--extract", "--touch", "--file", crate, f"--one-top-level={root}"])
+    cargo(root, "package", "--manifest-path", manifest, "--no-verify", "--allow-dirty")
+    [crate] = root.glob("target/package/*.crate")
+    run_command(["tar", "--extract", "--touch", "--file", crate, "--directory", root])
     return install(root, "--path", root / crate.stem)
 
 
