@@ -10,6 +10,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use ringkeeper::cluster::Image;
+use ringkeeper::cluster::offline::Backup;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
+
 use crate::harness::raw::{Connection, Hello, Request};
 use crate::harness::*;
 
@@ -145,4 +150,31 @@ async fn a_backup_that_fails_leaves_and_overwrites_nothing() {
     assert_eq!(files(&vault), before);
     run(sandbox, "backup -c node-1.toml --stale --to vault/new").await;
     assert_mentions(&run(sandbox, "inspect vault/new").await, &["are sound"]);
+}
+
+#[tokio::test]
+async fn a_transfer_that_is_cut_or_killed_leaves_no_file() {
+    let sandbox = &Sandbox::new().await;
+    let (vault, address) = (sandbox.path("vault"), sandbox.address());
+    fs::create_dir(&vault).unwrap();
+    fs::write(sandbox.path("token"), "a".repeat(64)).unwrap();
+    let whole = Vec::from_iter(Backup::new(Image::default(), 0).into_pieces().flatten());
+    let admin = TcpListener::bind(address.to_string()).await.unwrap();
+
+    for is_killed in [false, true] {
+        let line = format!("backup --admin {address} --token-file token --to vault/new");
+        let mut backup = launch(sandbox, &line);
+        let (stream, _) = within_deadline("a request", admin.accept()).await.unwrap();
+        let mut request = BufReader::new(stream).lines();
+        while !request.next_line().await.unwrap().unwrap().is_empty() {}
+        // With no length given, HTTP cannot tell that the answer is short.
+        let answer = [b"HTTP/1.1 200 OK\r\n\r\n", &whole[..whole.len() - 1]].concat();
+        request.get_mut().write_all(&answer).await.unwrap();
+        if !is_killed {
+            drop(request);
+            assert_mentions(&backup.refusal().await, &["cut short"]);
+        }
+        drop(backup);
+        assert!(files(&vault).is_empty());
+    }
 }
