@@ -14,6 +14,7 @@ mod failover;
 mod faults;
 mod faults_disk;
 mod faults_links;
+mod fixtures;
 mod frames;
 mod healing;
 mod migration;
