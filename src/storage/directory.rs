@@ -63,6 +63,8 @@ impl DataDir {
             let probe = directory.join("probe.tmp");
             File::open(&probe, Access::Create).await.during("write to", directory)?;
             fs::remove(&probe).await.during("write to", directory)?;
+            // A killed process may have left renames unsynced, and we are about to rely on them.
+            fs::sync_directory(directory).await.during("sync", directory)?;
         }
         Ok(Self(Rc::new(Inner {
             root: root.to_owned(),
