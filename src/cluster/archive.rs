@@ -32,7 +32,9 @@ impl Archive {
     pub async fn save(&self, image: Image) -> Result<(), storage::Error> {
         let _turn = self.writing.lock().await;
         let index = image.applied.map_or(SEED_INDEX, |applied| applied.index);
-        if self.snapshots.list().iter().any(|saved| saved.index >= index) {
+        // An image of the log's very first entry would pass for a seed.
+        let is_too_early = image.applied.is_some() && index == SEED_INDEX;
+        if is_too_early || self.snapshots.list().iter().any(|saved| saved.index >= index) {
             return Ok(());
         }
         let started = runtime::now();

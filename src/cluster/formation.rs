@@ -58,24 +58,27 @@ pub fn own_member(config: &Config) -> Member {
     }
 }
 
-/// One attempt. An error says what the node is waiting for.
-async fn approach(replica: &Replica) -> Result<ClusterId, String> {
+/// One attempt. Returns the cluster, or `None` for one that this node has just founded. An error
+/// says what the node is waiting for.
+async fn approach(replica: &Replica) -> Result<Option<ClusterId>, String> {
     let (config, identity) = (&replica.config, replica.identity());
     let present = replica.metrics().membership_config;
     let members = present.membership().members();
     match identity.cluster {
-        // It founded one, and stopped before it could note that.
-        None if !members.is_empty() => return Ok(ClusterId::random()),
+        // It founded one, and could not note that. Its election proves the founding to be on disk.
+        None if !members.is_empty() => {
+            return replica.leader.get().map(|_| None).ok_or("founding a cluster".into());
+        }
         None if config.passive => return Err("this node is passive, and waits to be added".into()),
         None => {}
         // An operator told the cluster this node's address.
         Some(cluster) if config.members.is_empty() && !members.keys().eq([&replica.node]) => {
-            return Ok(cluster);
+            return Ok(Some(cluster));
         }
         Some(cluster) => {
             let admission = joining::admit(replica, replica.node, None, own_member(config)).await;
             if matches!(admission, Admission::Granted) {
-                return Ok(cluster);
+                return Ok(Some(cluster));
             }
         }
     }
@@ -92,7 +95,7 @@ async fn approach(replica: &Replica) -> Result<ClusterId, String> {
         match hello {
             Some(Hello { cluster: Some(cluster), .. }) => {
                 match ask_to_join(replica, member.peer.to_string()).await {
-                    Ok(()) => return Ok(*cluster),
+                    Ok(()) => return Ok(Some(*cluster)),
                     Err(reason) => obstacle = Some(reason),
                 }
             }
@@ -144,12 +147,12 @@ fn check_turn_to_found(replica: &Replica, sightings: &[Sighting]) -> Result<(), 
     }
 }
 
-async fn found(replica: &Replica, awaited: BTreeSet<u32>) -> Result<ClusterId, String> {
+async fn found(replica: &Replica, awaited: BTreeSet<u32>) -> Result<Option<ClusterId>, String> {
     let failed = |error: &dyn std::fmt::Display| format!("cannot found a cluster: {error}");
     // No invitation may be accepted meanwhile.
     let _turn = replica.dir.lock().await;
     if let Some(cluster) = replica.identity().cluster {
-        return Ok(cluster);
+        return Ok(Some(cluster));
     }
     let origin = replica.dialer.credentials.seed;
     let mut draft = Draft::default();
@@ -173,7 +176,7 @@ async fn found(replica: &Replica, awaited: BTreeSet<u32>) -> Result<ClusterId, S
         installed.and(replica.raft.trigger().elect(false).await).map_err(|error| failed(&error))?;
     }
     tracing::info!("founded a new cluster");
-    Ok(ClusterId::random())
+    Ok(None)
 }
 
 async fn ask_to_join(replica: &Replica, mut address: String) -> Result<(), String> {

@@ -115,9 +115,20 @@ impl Replica {
         Ok(())
     }
 
-    /// Ties this node to `cluster`, unless it has one.
-    pub async fn adopt(&self, cluster: ClusterId) -> Result<(), Error> {
-        self.change_identity(|identity| identity.cluster = identity.cluster.or(Some(cluster))).await
+    /// Ties this node to the cluster that it has `joined`, or else founded, unless it has one.
+    pub async fn adopt(&self, joined: Option<ClusterId>) -> Result<(), Error> {
+        let tie = |identity: &mut Identity| {
+            if identity.cluster.is_none() {
+                identity.cluster = Some(joined.unwrap_or_else(ClusterId::random));
+                identity.has_peers |= joined.is_some();
+            }
+        };
+        self.change_identity(tie).await
+    }
+
+    /// For a leader that is about to give another node a vote.
+    pub async fn expect_peers(&self) -> Result<(), Error> {
+        self.change_identity(|identity| identity.has_peers = true).await
     }
 
     /// Keeps the identity's note on whether other voters hold our data.

@@ -29,7 +29,8 @@ pub async fn open(config: &Config) -> Result<Files, Error> {
         Err(error) => return Err(error),
     };
     let lists_peers = config.members.iter().any(|other| other.id != config.id && !other.watcher);
-    if !stored.map_or(lists_peers || config.passive, |stored| stored.has_peers) {
+    let settled = stored.filter(|stored| stored.cluster.is_some() || stored.has_peers);
+    if !settled.map_or(lists_peers || config.passive, |stored| stored.has_peers) {
         return Err(damage);
     }
 

@@ -158,6 +158,10 @@ pub async fn promote(replica: &Replica) -> Infallible {
         if ready.is_none() && !membership.is_changing() {
             continue;
         }
+        // The identity must say so by the time that the cluster first serves.
+        if ready.is_some() && replica.expect_peers().await.is_err() {
+            continue;
+        }
         let promotion = |draft: &mut Draft| {
             ready.into_iter().for_each(|node| draft.enfranchise(node));
             Ok(())

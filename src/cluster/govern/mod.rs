@@ -26,7 +26,8 @@ async fn amend(
     let mut draft = Draft::of(present.membership());
     edit(&mut draft)?;
     let goal = draft.finish(&replica.reachable())?;
-    if goal == *present.membership() {
+    // A change that is not committed yet may still be lost.
+    if goal == *present.membership() && present == replica.metrics().committed_membership_config {
         return Ok(());
     }
     let unchanged = Precondition::LastMembershipLogId { last_membership_log_id: *present.log_id() };

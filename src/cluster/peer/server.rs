@@ -66,7 +66,7 @@ async fn greet_and_answer(replica: &Replica, stream: Stream, place: impl Sized) 
             }
             Request::Invite => {
                 let cluster = caller.cluster.expect("its standing was checked");
-                replica.adopt(cluster).await.map_err(stopped)?;
+                replica.adopt(Some(cluster)).await.map_err(stopped)?;
                 check_standing(replica, &caller, &request)?;
                 channel.queue(&formation::own_member(&replica.config));
             }
