@@ -11,7 +11,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use ringkeeper::runtime::timeout;
 use ringkeeper::shard::link::Role;
-use ringkeeper::topology::{Action, Name, Traits};
+use ringkeeper::topology::{Action, Name, QuorumSizes, Traits};
 
 use crate::host::{DISK_TIME_USUAL, HostId, address};
 use crate::network::Network;
@@ -58,10 +58,12 @@ faults! {
     BitFlip "a bit flipped on disk",
     Emptied "an emptied directory",
     Reelect "a change of leader on request",
+    Priority "another priority",
     Add "a node added",
     Remove "a node removed",
     Promote "a node promoted",
     Demote "a node demoted",
+    Requorum "other quorum sizes",
 }
 
 impl Fault {
@@ -70,7 +72,7 @@ impl Fault {
     }
 
     pub fn changes_members(self) -> bool {
-        matches!(self, Self::Add | Self::Remove | Self::Promote | Self::Demote)
+        matches!(self, Self::Add | Self::Remove | Self::Promote | Self::Demote | Self::Requorum)
     }
 }
 
@@ -187,7 +189,7 @@ impl Nemesis {
             }
             Fault::BitFlip => {
                 let victim = self.victim()?;
-                victim.host.disk.state().flip_a_bit().then_some(())?;
+                victim.host.disk.state().flip_a_bit("").then_some(())?;
                 // Most damage shows only at a start.
                 if !world.one_in(4) {
                     self.keep_down(victim, span).await;
@@ -200,6 +202,10 @@ impl Nemesis {
                 self.keep_down(victim, span).await;
             }
             Fault::Reelect => self.act(Action::Reelect(world.one_in(2).then_some(name))).await?,
+            Fault::Priority => {
+                let priority = Some(world.rng().random_range(1..4));
+                self.act(Action::Set(name, Traits { priority, ..Traits::default() })).await?;
+            }
             Fault::Add => {
                 let idle: Vec<_> = self.nodes.iter().filter(|it| it.role().is_none()).collect();
                 let peer = address(idle.choose(&mut *world.rng())?.host.id, PEER_PORT).to_string();
@@ -212,6 +218,11 @@ impl Nemesis {
                 self.act(Action::Promote(Name::Id(watcher.config.id))).await?;
             }
             Fault::Demote => self.act(Action::Demote(name)).await?,
+            Fault::Requorum => {
+                let [election, commit] = [(); 2].map(|()| world.rng().random_range(2..5));
+                let sizes = (!world.one_in(4)).then_some(QuorumSizes { election, commit });
+                self.act(Action::SetQuorums(sizes)).await?;
+            }
         }
         Some(())
     }
@@ -241,12 +252,13 @@ impl Nemesis {
 
     /// Waits for a call to the disk, and often for one that leaves a directory unsynced.
     async fn await_delicate_moment(&self, node: &Node) {
-        let needs_rename = self.world.one_in(2);
+        let endings = [None, None, None, Some(""), Some(".snapshot"), Some(".tmp")];
+        let ending = *endings.choose(&mut *self.world.rng()).unwrap();
         let rarity = *[1, 4, 16].choose(&mut *self.world.rng()).unwrap();
         let moment = async {
             loop {
                 node.host.disk_is_busy.notified().await;
-                let fits = !needs_rename || node.host.disk.state().is_renaming();
+                let fits = ending.is_none_or(|it| node.host.disk.state().has_unsynced_name(it));
                 if fits && self.world.one_in(rarity) {
                     break;
                 }

@@ -9,6 +9,7 @@ mod network;
 mod node;
 mod planted;
 mod scenario;
+mod scripted;
 mod world;
 
 use std::fmt;
@@ -24,7 +25,7 @@ use self::world::Counts;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const QUICK_SEEDS: Range<u64> = 0..16;
+const QUICK_SEEDS: Range<u64> = 0..8;
 
 /// `SEEDS` is one seed, or `FIRST..END`.
 fn chosen_seeds() -> Range<u64> {

@@ -12,6 +12,7 @@ use ringkeeper::runtime::BoundSocket;
 use ringkeeper::runtime::backend::Backend;
 use ringkeeper::shard::link::Role;
 use ringkeeper::shard::{self, Listeners, Shared};
+use ringkeeper::state::{Changes, State};
 use tokio::sync::oneshot;
 
 use crate::host::{Core, Host, address};
@@ -66,6 +67,16 @@ impl Node {
         for port in [CLIENT_PORT, PEER_PORT] {
             self.host.network.unbind(address(self.host.id, port));
         }
+    }
+
+    /// As `ringkeeper import` does, before the first start.
+    pub async fn import(&self) {
+        let mut state = State::new();
+        state.set_config(0, "imported", &mut Changes::default());
+        let (config, (done, finished)) = (self.config.clone(), oneshot::channel());
+        let import = async move { drop(done.send(cluster::seed(&config, state).await)) };
+        Core::new(&self.host).spawn(Box::pin(import));
+        finished.await.unwrap().unwrap();
     }
 
     /// Returns the first error that no injected fault accounts for.

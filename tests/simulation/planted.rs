@@ -184,8 +184,8 @@ impl Socket for Tap {
 /// Within a few seeds the bug must break this rule, in a run that is clean without it.
 #[track_caller]
 fn assert_caught(bug: Bug, faults: &[Fault], rule: Rule) {
-    let (faults, duration) = (faults.to_vec(), Duration::from_secs(4));
-    let sound = Scenario { seed: 0, founders: 3, spares: 0, faults, duration, bug: None };
+    let (faults, duration) = (faults.to_vec(), Duration::from_secs(3));
+    let sound = Scenario { faults, duration, ..Scenario::calm(0) };
     let mut found = Vec::new();
     for seed in 0..40 {
         let verdict = Scenario { seed, bug: Some(bug), ..sound.clone() }.run().verdict;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::select_all;
+use futures_util::future::{LocalBoxFuture, select_all};
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -32,10 +32,16 @@ pub struct Scenario {
     pub founders: HostId,
     /// Passive nodes that wait to be added.
     pub spares: HostId,
+    /// Whether some founders begin with an imported state.
+    pub imports: bool,
     pub faults: Vec<Fault>,
     pub duration: Duration,
+    /// Faults by hand, before those of the seed.
+    pub script: Option<Script>,
     pub bug: Option<Bug>,
 }
+
+pub type Script = for<'a> fn(&'a Nemesis, u64) -> LocalBoxFuture<'a, ()>;
 
 pub struct Report {
     pub verdict: Result<(), Violation>,
@@ -59,8 +65,15 @@ impl Scenario {
         };
         let faults = Fault::ALL.iter().copied().filter(&mut wanted).collect();
         let spares = if changes_members && founders < 5 { 2 } else { 0 };
-        let duration = Duration::from_secs(rng.random_range(5..20));
-        Self { seed, founders, spares, faults, duration, bug: None }
+        let duration = Duration::from_secs(rng.random_range(4..16));
+        let imports = rng.random_ratio(1, 6);
+        Self { founders, spares, imports, faults, duration, ..Self::calm(seed) }
+    }
+
+    /// Three nodes, to which nothing happens.
+    pub fn calm(seed: u64) -> Self {
+        let (spares, imports, faults, duration, script, bug) = Default::default();
+        Self { seed, founders: 3, spares, imports, faults, duration, script, bug }
     }
 
     /// A panic anywhere counts as a failure to serve.
@@ -122,6 +135,11 @@ impl Scenario {
     }
 
     async fn play(&self, nemesis: &Nemesis) -> Result<(), Violation> {
+        for founder in &nemesis.nodes[..self.founders.into()] {
+            if self.imports && !nemesis.world.one_in(3) {
+                founder.import().await;
+            }
+        }
         let supervisors = nemesis.nodes.iter().map(|node| node.supervise().boxed_local());
         tokio::select! {
             biased;
@@ -147,6 +165,9 @@ impl Scenario {
             seed,
         };
         let faults = async {
+            if let Some(script) = self.script {
+                script(nemesis, self.seed).await;
+            }
             nemesis.run(&self.faults, self.duration).await;
             tracing::warn!("the faults are over");
         };

@@ -36,6 +36,8 @@ pub struct State {
     pub was_damaged: bool,
     /// While it is above 0, some calls fail.
     pub flakiness: u32,
+    /// Counts down the writes before one that fails.
+    pub sound_writes: Option<u32>,
     /// `Some` while the disk is nearly full.
     pub free_sectors: Option<usize>,
     /// Calls that were made to fail.
@@ -55,6 +57,7 @@ impl Disk {
             flips: Vec::new(),
             was_damaged: false,
             flakiness: 0,
+            sound_writes: None,
             free_sectors: None,
             failures: 0,
         })))
@@ -86,7 +89,7 @@ impl Disk {
 impl State {
     /// Returns whether it caught anything unsynced.
     pub fn lose_power(&mut self) -> bool {
-        let mut was_dirty = !self.names.is_settled();
+        let mut was_dirty = self.has_unsynced_name("");
         self.names.tear(&mut self.rng);
         for inode in self.names.visible.values() {
             was_dirty |= self.contents[*inode].tear(&mut self.rng);
@@ -94,8 +97,8 @@ impl State {
         was_dirty
     }
 
-    pub fn is_renaming(&self) -> bool {
-        !self.names.is_settled()
+    pub fn has_unsynced_name(&self, ending: &str) -> bool {
+        self.names.has_unsynced(ending)
     }
 
     pub fn empty(&mut self) {
@@ -107,12 +110,13 @@ impl State {
     }
 
     /// Spares a segment's last write, in which nothing can tell damage from tearing.
-    pub fn flip_a_bit(&mut self) -> bool {
-        (0..100).any(|_| self.try_to_flip().is_some())
+    pub fn flip_a_bit(&mut self, name_ending: &str) -> bool {
+        (0..100).any(|_| self.try_to_flip(name_ending).is_some())
     }
 
-    fn try_to_flip(&mut self) -> Option<()> {
-        let ((_, name), &inode) = self.names.visible.iter().choose(&mut self.rng)?;
+    fn try_to_flip(&mut self, name_ending: &str) -> Option<()> {
+        let files = self.names.visible.iter().filter(|((_, name), _)| name.ends_with(name_ending));
+        let ((_, name), &inode) = files.choose(&mut self.rng)?;
         let content = &mut self.contents[inode];
         let spared = if name.ends_with(".segment") { content.last_write.clone() } else { 0..0 };
         let (sound, flipped) = content.flip(content.choose_bit(&mut self.rng, &spared)?);
@@ -131,11 +135,12 @@ impl State {
     }
 
     fn roll_failure(&mut self) -> io::Result<()> {
-        if self.flakiness > 0 && self.rng.random_ratio(1, 8) {
-            self.failures += 1;
-            return Err(io::Error::from_raw_os_error(libc::EIO));
-        }
-        Ok(())
+        if self.flakiness > 0 && self.rng.random_ratio(1, 8) { self.fail() } else { Ok(()) }
+    }
+
+    fn fail(&mut self) -> io::Result<()> {
+        self.failures += 1;
+        Err(io::Error::from_raw_os_error(libc::EIO))
     }
 
     fn create(&mut self, place: Place) -> Inode {
@@ -237,7 +242,9 @@ impl DiskFile for File {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         assert!(self.access != Access::Read && bytes.len().is_multiple_of(SECTOR_BYTES));
         let state = &mut *self.disk.state();
-        let mut outcome = state.roll_failure();
+        let is_doomed = state.sound_writes == Some(0);
+        state.sound_writes = state.sound_writes.and_then(|left| left.checked_sub(1));
+        let mut outcome = if is_doomed { state.fail() } else { state.roll_failure() };
         let content = &mut state.contents[self.inode];
         let (first, mut count) = (offset as usize / SECTOR_BYTES, bytes.len() / SECTOR_BYTES);
         if let Some(free) = &mut state.free_sectors {

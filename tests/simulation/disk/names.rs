@@ -65,8 +65,8 @@ impl Names {
         self.pending.push(edit);
     }
 
-    pub fn is_settled(&self) -> bool {
-        self.pending.is_empty()
+    pub fn has_unsynced(&self, name_ending: &str) -> bool {
+        self.pending.iter().flat_map(Edit::places).any(|(_, name)| name.ends_with(name_ending))
     }
 
     /// An edit takes along the earlier ones that it builds on.

@@ -1,0 +1,77 @@
+//! Faults at exact moments, which few seeds would hit.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::faults::Nemesis;
+use crate::scenario::{Scenario, Script};
+
+#[track_caller]
+fn assert_survives(seeds: Range<u64>, script: Script) {
+    for seed in seeds {
+        let verdict = Scenario { script: Some(script), ..Scenario::calm(seed) }.run().verdict;
+        verdict.unwrap_or_else(|violation| panic!("seed {seed}: {violation}"));
+    }
+}
+
+async fn until(nemesis: &Nemesis, condition: impl Fn() -> bool) {
+    while !condition() {
+        assert!(nemesis.world.now() < Duration::from_secs(30), "the moment never came");
+        nemesis.world.sleep(Duration::from_micros(100)).await;
+    }
+}
+
+async fn until_all_serve(nemesis: &Nemesis) {
+    until(nemesis, || nemesis.nodes.iter().all(|node| node.role().is_some())).await;
+}
+
+#[test]
+fn a_cluster_forms_whichever_early_write_of_its_founder_fails() {
+    assert_survives(3..11, |nemesis, seed| {
+        Box::pin(async move { nemesis.nodes[0].host.disk.state().sound_writes = Some(seed as u32) })
+    });
+}
+
+#[test]
+fn a_node_heals_from_damage_the_moment_that_it_first_serves() {
+    assert_survives(0..2, |nemesis, seed| {
+        Box::pin(async move {
+            until_all_serve(nemesis).await;
+            let node = &nemesis.nodes[seed as usize];
+            node.kill();
+            assert!(node.host.disk.state().flip_a_bit("log.key"));
+        })
+    });
+}
+
+#[test]
+fn an_emptied_node_heals_from_damage_before_it_has_joined_again() {
+    assert_survives(0..1, |nemesis, _| {
+        Box::pin(async move {
+            until_all_serve(nemesis).await;
+            let node = &nemesis.nodes[2];
+            node.kill();
+            node.host.disk.state().empty();
+            until(nemesis, || node.host.disk.state().has_name(|name| name == "identity")).await;
+            node.kill();
+            assert!(node.host.disk.state().flip_a_bit("log.key"));
+        })
+    });
+}
+
+/// Otherwise it would trim its log, and a loss of power could then take the snapshot too.
+#[test]
+fn a_start_makes_durable_the_snapshot_that_a_crash_left_unsynced() {
+    assert_survives(0..1, |nemesis, _| {
+        Box::pin(async move {
+            until_all_serve(nemesis).await;
+            let mut nodes = nemesis.nodes.iter().rev();
+            let node = nodes.find(|node| node.config.storage.snapshot_log_mib == 0).unwrap();
+            let is_unsynced = || node.host.disk.state().has_unsynced_name(".snapshot");
+            until(nemesis, is_unsynced).await;
+            node.kill();
+            until_all_serve(nemesis).await;
+            assert!(!is_unsynced());
+        })
+    });
+}
