@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
+use openraft::raft::AppendEntriesRequest;
 use tokio::sync::Semaphore;
 
 use super::Channel;
@@ -162,6 +163,13 @@ async fn install(replica: &Replica, channel: &mut Channel, vote: Vote) -> io::Re
         loader.push(&block)?;
         runtime::yield_now().await;
     }
-    let installed = replica.raft.install_full_snapshot(vote, loader.finish()?.into_snapshot());
+    let image = loader.finish()?;
+    // On a conflict openraft drops every entry that it does not know to be committed, before the
+    // snapshot is on disk, and a crash would then lose acknowledged ones. An empty append first
+    // drops only what is in conflict.
+    let (prev_log_id, entries) = (image.applied, Vec::new());
+    let probe = AppendEntriesRequest { vote, prev_log_id, entries, leader_commit: None };
+    replica.raft.append_entries(probe).await.map_err(stopped)?.ok();
+    let installed = replica.raft.install_full_snapshot(vote, image.into_snapshot());
     Ok(installed.await.map_err(stopped)?.vote)
 }
