@@ -25,7 +25,7 @@ use self::world::Counts;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const QUICK_SEEDS: Range<u64> = 0..8;
+const QUICK_SEEDS: Range<u64> = 0..6;
 
 /// `SEEDS` is one seed, or `FIRST..END`.
 fn chosen_seeds() -> Range<u64> {

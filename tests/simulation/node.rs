@@ -91,7 +91,9 @@ impl Node {
             // It was killed already if it gave no result.
             let Ok(ended) = self.start().await else { continue };
             self.kill();
-            let disk_failed = disk.state().failures > failures;
+            // A bit may also flip after recovery has read it.
+            let was_damaged = disk.state().was_damaged;
+            let disk_failed = was_damaged || disk.state().failures > failures;
             match ended {
                 Ok(Exit::Stopped) => {}
                 Err(error) if error.is_damage() => {
@@ -102,7 +104,7 @@ impl Node {
                 }
                 Err(error @ cluster::Error::Diverged(_)) => return error,
                 Err(error) if !disk_failed => return error,
-                Ok(Exit::Restart) if !disk_failed && !disk.state().was_damaged => {
+                Ok(Exit::Restart) if !disk_failed => {
                     return cluster::Error::Raft("it restarted although its disk is sound".into());
                 }
                 Err(_) | Ok(Exit::Restart) => {

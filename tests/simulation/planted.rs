@@ -11,7 +11,7 @@ use crate::faults::Fault;
 use crate::history::Rule;
 use crate::host::address;
 use crate::node::{CLIENT_PORT, PEER_PORT};
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, Script};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Bug {
@@ -27,7 +27,7 @@ pub enum Bug {
     EventLate,
     /// A sync is answered without asking a quorum.
     SyncSkipped,
-    /// A ping is answered from a state that is older than the session's last write.
+    /// A read of a missing node is answered from a state that is too old.
     StaleReply,
     EphemeralStays,
     /// Node 3 is told of other ACLs than the rest.
@@ -84,7 +84,7 @@ impl Bug {
             (Self::EventSkipped, -1) => Vec::new(),
             (Self::EventDoubled, -1) => frame.repeat(2),
             (Self::EventLate, -1) => std::mem::replace(held, frame),
-            (Self::StaleReply, -2) => {
+            (Self::StaleReply, 1..) if int_at(&frame, 16) != 0 => {
                 frame[8..16].fill(0);
                 frame
             }
@@ -185,7 +185,12 @@ impl Socket for Tap {
 #[track_caller]
 fn assert_caught(bug: Bug, faults: &[Fault], rule: Rule) {
     let (faults, duration) = (faults.to_vec(), Duration::from_secs(3));
-    let sound = Scenario { faults, duration, ..Scenario::calm(0) };
+    let script: Script = |nemesis, _| {
+        Box::pin(async { nemesis.network.link(1, 3).delay.set(Duration::from_millis(100)) })
+    };
+    // Only a node that lags shows whether a sync works.
+    let script = (bug == Bug::SyncSkipped).then_some(script);
+    let sound = Scenario { faults, duration, script, ..Scenario::calm(0) };
     let mut found = Vec::new();
     for seed in 0..40 {
         let verdict = Scenario { seed, bug: Some(bug), ..sound.clone() }.run().verdict;
@@ -216,7 +221,7 @@ fn a_skipped_doubled_or_late_event_is_caught() {
 
 #[test]
 fn a_sync_without_a_quorum_is_caught() {
-    assert_caught(Bug::SyncSkipped, &[Fault::Delay, Fault::Isolation], Rule::Linearizable);
+    assert_caught(Bug::SyncSkipped, &[], Rule::Linearizable);
 }
 
 #[test]
