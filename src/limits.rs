@@ -118,6 +118,9 @@ pub const MEMBERS_MAX: usize = 64;
 
 pub const ZONE_BYTES_MAX: usize = 255;
 
+/// The lists of one `reconfig` request.
+pub const RECONFIG_BYTES_MAX: usize = 64 << 10;
+
 /// Open connections of one HTTP port. Further ones wait to be accepted.
 pub const HTTP_CONNECTIONS_MAX: usize = 64;
 

@@ -24,6 +24,16 @@ pub struct Topology {
     pub survives_zones: Vec<String>,
     /// Advice in plain words.
     pub notes: Vec<String>,
+    /// The text at [`CONFIG_PATH`].
+    pub config: String,
+}
+
+pub const CONFIG_PATH: &str = "/zookeeper/config";
+
+/// The zxid of the change that wrote this config, or 0 for a lone node's empty one.
+pub fn config_version(config: &str) -> i64 {
+    let digits = config.rsplit_once("version=").map_or("", |(_, digits)| digits);
+    i64::from_str_radix(digits, 16).unwrap_or_default()
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,6 +145,33 @@ pub enum Action {
     SetQuorums(Option<QuorumSizes>),
     /// Moves leadership to that node, or to any other.
     Reelect(Option<Name>),
+    Reconfig(Reconfig),
+}
+
+/// ZooKeeper's request, with its lists as the client wrote them.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reconfig {
+    pub joining: String,
+    pub leaving: String,
+    /// Unless it is empty, it replaces the other two.
+    pub members: String,
+    /// The [`config_version`] that the client expects.
+    pub from_version: Option<i64>,
+    /// The client may write to [`CONFIG_PATH`]. ZooKeeper checks that last.
+    pub permitted: bool,
+}
+
+/// The refusals that only a [`Reconfig`] meets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Objection {
+    #[error("a lone node without a peer port cannot have members; set listen.peer")]
+    Standalone,
+    #[error("another change is under way")]
+    InProgress,
+    #[error("the config has another version by now")]
+    Outdated,
+    #[error("the client may not write to {CONFIG_PATH}")]
+    NotPermitted,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -153,6 +190,8 @@ pub enum Refusal {
     /// No leader carried it out in time. It may be tried again.
     #[error("{0}")]
     Unavailable(String),
+    #[error(transparent)]
+    Reconfig(#[from] Objection),
 }
 
 pub type Answer = Result<Topology, Refusal>;

@@ -1,9 +1,12 @@
 //! How a starting node founds a cluster, or finds the one that it belongs to.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
 
 use super::govern::{Draft, joining};
 use super::identity::ClusterId;
@@ -17,15 +20,29 @@ use crate::runtime;
 use crate::storage::Position;
 
 const RETRY_DELAY: Duration = Duration::from_millis(50);
+const INQUIRY_INTERVAL: Duration = Duration::from_millis(500);
 /// Nodes start at about the same time, so a short wait is not worth a word.
 const QUIET_WAIT: Duration = Duration::from_secs(2);
 
 /// A listed node, and its greeting if it answered.
 type Sighting<'a> = (&'a config::Member, Option<Hello>);
 
+/// Returns only if the disk fails.
+pub async fn run(replica: &Replica) -> Result<Infallible, Error> {
+    settle(replica).await?;
+    loop {
+        runtime::sleep(INQUIRY_INTERVAL).await;
+        // No leader calls a node that was removed while it was away, so it has to ask.
+        if replica.role.borrow().is_none() && !replica.is_removed.get() {
+            ask_fellows(replica, Member::default()).await;
+        }
+    }
+}
+
 /// Returns once the cluster lists this node at its present addresses, or has no place for it.
-pub async fn run(replica: &Replica) -> Result<(), Error> {
+async fn settle(replica: &Replica) -> Result<(), Error> {
     let started = runtime::now();
+    await_recall(replica).await;
     loop {
         match approach(replica).await {
             Ok(cluster) => return replica.adopt(cluster).await,
@@ -35,6 +52,20 @@ pub async fn run(replica: &Replica) -> Result<(), Error> {
             }
             Err(_) => runtime::sleep(RETRY_DELAY).await,
         }
+    }
+}
+
+/// A lone node may have grown into a cluster and then lost its disk. Its config does not say so,
+/// and it would found a second cluster if the leader had no time to call it back.
+async fn await_recall(replica: &Replica) {
+    let config = &replica.config;
+    let could_have_grown = config.members.is_empty() && config.listen.peer.is_some();
+    if !could_have_grown || config.passive || replica.dialer.credentials.seed.is_some() {
+        return;
+    }
+    let deadline = runtime::now() + 2 * replica.patience();
+    while replica.identity().cluster.is_none() && runtime::now() < deadline {
+        runtime::sleep(RETRY_DELAY).await;
     }
 }
 
@@ -77,7 +108,10 @@ async fn approach(replica: &Replica) -> Result<Option<ClusterId>, String> {
         }
         Some(cluster) => {
             let admission = joining::admit(replica, replica.node, None, own_member(config)).await;
-            if matches!(admission, Admission::Granted) {
+            // The members in the config may all have left since.
+            if matches!(admission, Admission::Granted)
+                || ask_fellows(replica, own_member(config)).await
+            {
                 return Ok(Some(cluster));
             }
         }
@@ -94,7 +128,7 @@ async fn approach(replica: &Replica) -> Result<Option<ClusterId>, String> {
     for (member, hello) in &sightings {
         match hello {
             Some(Hello { cluster: Some(cluster), .. }) => {
-                match ask_to_join(replica, member.peer.to_string()).await {
+                match ask_to_join(replica, member.peer.to_string(), own_member(config)).await {
                     Ok(()) => return Ok(Some(*cluster)),
                     Err(reason) => obstacle = Some(reason),
                 }
@@ -179,12 +213,21 @@ async fn found(replica: &Replica, awaited: BTreeSet<u32>) -> Result<Option<Clust
     Ok(None)
 }
 
-async fn ask_to_join(replica: &Replica, mut address: String) -> Result<(), String> {
+/// Asks the members that this node last knew. Returns whether their leader gave a verdict.
+async fn ask_fellows(replica: &Replica, own: Member) -> bool {
+    let present = replica.metrics().membership_config;
+    let others = present.membership().members().iter().filter(|(node, _)| node.id != replica.node.id);
+    let addresses = others.filter_map(|(_, member)| member.peer.clone());
+    let answers = addresses.map(|address| ask_to_join(replica, address, own.clone()));
+    answers.collect::<FuturesUnordered<_>>().any(async |answer| answer.is_ok()).await
+}
+
+async fn ask_to_join(replica: &Replica, mut address: String, own: Member) -> Result<(), String> {
     let patience = 4 * replica.patience();
     for _ in 0..2 {
         let ask = async {
             let (mut channel, _) = replica.dialer.connect(None, &address).await?;
-            channel.send(&Request::Join(own_member(&replica.config)), patience).await?;
+            channel.send(&Request::Join(own.clone()), patience).await?;
             channel.receive(patience).await
         };
         match ask.await.map_err(|error| format!("the node at {address} did not answer: {error}"))? {

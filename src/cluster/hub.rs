@@ -71,6 +71,7 @@ impl Hub {
                 inbox,
                 status: handle.status.clone(),
                 snapshot_requests: handle.snapshot_requests.clone(),
+                control: handle.control.clone(),
             };
             (sender, link)
         };

@@ -198,6 +198,7 @@ impl Connection {
         self.output.is_below(room)
             && self.pending.len() < CONNECTION_IN_FLIGHT_REQUESTS_MAX
             && self.waiting_bodies.len() < CONNECTION_WAITING_READS_FACTOR * room
+            && !self.pending.back().is_some_and(Pending::is_reconfig)
     }
 
     /// If so, its pings may be stuck behind that.

@@ -18,6 +18,7 @@ use super::watches::Watches;
 use super::{Key, Service, Shared};
 use crate::limits::{COMPLAINTS_PER_SECOND_MAX, HANDSHAKE_TIMEOUT_MS};
 use crate::state::{SessionId, State};
+use crate::topology::Action;
 
 /// How long a connection gets to shake hands, or to take some of its last output.
 pub const PATIENCE: Duration = Duration::from_millis(HANDSHAKE_TIMEOUT_MS);
@@ -64,6 +65,8 @@ pub struct Core {
     /// When to look at a connection's deadline. Every wait is [`PATIENCE`], so it stays sorted.
     pub deadlines: VecDeque<(Instant, Key)>,
     pub snapshot_wanted: bool,
+    /// Actions for the cluster, one at most for each connection.
+    pub errands: VecDeque<(Key, Action)>,
     /// When the current second began, and the complaints in it.
     complaints: (Instant, u32),
 }
@@ -96,6 +99,7 @@ impl Core {
             held_back: Vec::new(),
             deadlines: VecDeque::new(),
             snapshot_wanted: false,
+            errands: VecDeque::new(),
             complaints: (now, 0),
         }
     }

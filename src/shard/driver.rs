@@ -15,6 +15,7 @@ use super::words::Mail;
 use super::{Appetite, Key, Shard, Shared};
 use crate::limits::REPORT_INTERVAL_MS;
 use crate::runtime::{self, BoundSocket, Listener, Stream};
+use crate::topology::Control;
 
 const READ_BUFFER_BYTES: usize = 64 << 10;
 /// What one connection may send before the others have their turn.
@@ -23,6 +24,8 @@ const SENT_BYTES_PER_TURN: usize = 1 << 20;
 const ACCEPT_RETRY: Duration = Duration::from_millis(20);
 /// How long a stopping node waits for a client to take its last replies and hang up.
 const LINGER: Duration = Duration::from_millis(250);
+/// The leader's answer may arrive before the entries that it speaks of.
+const ANSWER_RETRY: Duration = Duration::from_millis(2);
 
 /// One shard's sockets.
 #[derive(Debug, Default)]
@@ -35,7 +38,7 @@ pub struct Listeners {
 /// Serves clients on this core until the Raft core drops its end of the inbox. The tasks that it
 /// leaves behind end with the executor.
 pub async fn run(index: usize, shared: Arc<Shared>, listeners: Listeners, link: Link) {
-    let Link { proposals, reports, mut inbox, status, snapshot_requests } = link;
+    let Link { proposals, reports, mut inbox, status, snapshot_requests, control } = link;
     shared.status.get_or_init(|| status);
     let mail = shared.take_mail(index);
     let driver = Rc::new(RefCell::new(Driver {
@@ -54,6 +57,7 @@ pub async fn run(index: usize, shared: Arc<Shared>, listeners: Listeners, link: 
     runtime::spawn(propose(driver.clone(), proposals));
     runtime::spawn(keep_time(driver.clone()));
     runtime::spawn(do_chores(driver.clone()));
+    runtime::spawn(run_errands(driver.clone(), control));
     runtime::spawn(read_mail(driver.clone(), mail));
     while let Some(message) = inbox.recv().await {
         act(&driver, |shard| shard.handle_message(runtime::now(), message));
@@ -93,16 +97,18 @@ enum Worker {
     Proposer,
     Timekeeper,
     Janitor,
+    Courier,
 }
 
 impl Worker {
-    const ALL: [Self; 3] = [Self::Proposer, Self::Timekeeper, Self::Janitor];
+    const ALL: [Self; 4] = [Self::Proposer, Self::Timekeeper, Self::Janitor, Self::Courier];
 
     fn is_needed(self, shard: &Shard) -> bool {
         match self {
             Self::Proposer => shard.has_proposal(),
             Self::Timekeeper => shard.poll_deadline().is_some(),
             Self::Janitor => shard.has_chores(),
+            Self::Courier => shard.has_errand(),
         }
     }
 
@@ -296,6 +302,17 @@ async fn do_chores(driver: Handle) {
         Worker::Janitor.wait(&driver).await;
         act(&driver, Shard::do_chores);
         runtime::yield_now().await;
+    }
+}
+
+async fn run_errands(driver: Handle, control: Control) {
+    loop {
+        Worker::Courier.wait(&driver).await;
+        let Some((key, action)) = act(&driver, Shard::poll_errand) else { continue };
+        let answer = control.act(action).await;
+        while !act(&driver, |shard| shard.handle_answer(runtime::now(), key, &answer)) {
+            runtime::sleep(ANSWER_RETRY).await;
+        }
     }
 }
 

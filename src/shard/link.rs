@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, watch};
 
 use crate::meters::Distribution;
 use crate::state::{Changes, Outcome, SessionId, State, Zxid};
+use crate::topology::Control;
 
 /// One shard's ends of its channels.
 pub struct Link {
@@ -24,6 +25,8 @@ pub struct Link {
     pub status: watch::Receiver<RaftStatus>,
     /// When it is full, a snapshot has been asked for already.
     pub snapshot_requests: mpsc::Sender<()>,
+    /// A shard has one action under way at most.
+    pub control: Control,
 }
 
 /// Commands from one shard. Each gets exactly one [`Step::Outcome`] or is counted in a

@@ -14,6 +14,7 @@ mod connection;
 mod context;
 mod counters;
 mod driver;
+mod errands;
 mod handshake;
 mod holdings;
 mod intake;

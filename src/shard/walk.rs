@@ -13,7 +13,7 @@ use super::context::Core;
 use super::link::{Step, Update};
 use crate::limits::CONNECTION_UNSENT_EVENT_BYTES_MAX;
 use crate::state::{Change, Changes, Outcome, SessionId, State, Zxid};
-use crate::wire::{EventKind, OpCode, Request, perm, put_event};
+use crate::wire::{ErrorCode, EventKind, OpCode, Request, perm, put_event};
 
 /// The work in one slice. A change is one unit.
 const SLICE_EFFORT: usize = 8192;
@@ -154,6 +154,9 @@ impl Shard {
             (_, Outcome::Replied(error)) => error,
             _ => return core.close(connection),
         };
+        if error == ErrorCode::ReconfigDisabled && core.take_reconfig(connection, body) {
+            return;
+        }
         let write = core.dequeue(connection, Pending::is_write);
         let write = write.expect("the reads before a write are answered before it");
         core.reply(connection, write.header, write.since, zxid, error, body);

@@ -59,7 +59,16 @@ impl State {
                 Ok(())
             }
             Write::SetAcl { path, acl, version } => writer.set_acl(path, acl, version),
-            Write::Reconfig { .. } => Err(ErrorCode::ReconfigDisabled),
+            // The state cannot change members. A shard that allows it takes the request up.
+            Write::Reconfig { joining, leaving, members, from_config } => {
+                let permitted = writer.permitted(path::CONFIG, perm::WRITE).is_ok();
+                writer.reply(|out| {
+                    [joining, leaving, members].iter().for_each(|list| out.put_str(list));
+                    out.put_i64(from_config);
+                    out.put_bool(permitted);
+                });
+                Err(ErrorCode::ReconfigDisabled)
+            }
             // It is the reaper's, and checks no ACL.
             Write::DeleteContainer { .. } => Err(ErrorCode::NoAuth),
             Write::Sync { .. } | Write::CloseSession => unreachable!("answered above"),

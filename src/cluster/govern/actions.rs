@@ -1,6 +1,6 @@
 //! The leader carries out an operator's action.
 
-use super::{Draft, amend, joining, placement, view};
+use super::{Draft, amend, joining, placement, reconfig, view};
 use crate::cluster::Replica;
 use crate::cluster::raft::membership::NodeId;
 use crate::topology::{Action, Answer, Name, Refusal};
@@ -18,10 +18,11 @@ pub async fn perform(replica: &Replica, action: Action) -> Option<Answer> {
         Action::Demote(name) => {
             unseat(replica, &name, |draft, id| draft.set_watcher(id, true)).await?
         }
+        Action::Reconfig(request) => return reconfig::perform(replica, request).await,
         Action::Promote(name) => {
-            let promote =
-                |draft: &mut Draft| draft.find(&name).map(|id| draft.set_watcher(id, false));
-            amend(replica, promote).await
+            // A watcher that keeps up goes straight to voting, and so never stops serving.
+            let ready = replica.keeping_up(joining::PROMOTION_CHECK_INTERVAL).await;
+            amend(replica, |draft| draft.find(&name).map(|id| draft.promote(id, &ready))).await
         }
         Action::Set(name, traits) => {
             amend(replica, |draft| draft.set_traits(draft.find(&name)?, traits)).await

@@ -3,8 +3,12 @@
 use std::collections::BTreeSet;
 
 use crate::cluster::raft::membership::{Member, Membership, NodeId, Roster};
+use crate::config::Address;
 use crate::limits::{MEMBERS_MAX, ZONE_BYTES_MAX};
 use crate::topology::{Name, QuorumSizes, Refusal, Traits, is_tag};
+
+/// What DNS allows.
+const HOST_BYTES_MAX: usize = 253;
 
 /// The next membership, while it is being edited.
 #[derive(Default)]
@@ -74,6 +78,18 @@ impl Draft {
         }
     }
 
+    /// Lets a node vote: now if it is `ready`, and otherwise once it has caught up.
+    pub fn promote(&mut self, id: u32, ready: &[NodeId]) {
+        self.set_watcher(id, false);
+        if let Some(node) = ready.iter().find(|node| node.id == id && !self.voters.contains(node)) {
+            self.enfranchise(*node);
+        }
+    }
+
+    pub fn voter_count(&self) -> usize {
+        self.voters.len()
+    }
+
     pub fn set_watcher(&mut self, id: u32, watcher: bool) {
         self.with_id(id).for_each(|member| member.watcher = watcher);
         if watcher {
@@ -88,10 +104,12 @@ impl Draft {
     }
 
     pub fn remove(&mut self, id: u32) {
+        if self.with_id(id).count() > 0 {
+            self.roster.retired.insert(id);
+        }
         self.roster.members.retain(|node, _| node.id != id);
         self.voters.retain(|voter| voter.id != id);
         self.roster.awaited.remove(&id);
-        self.roster.retired.insert(id);
     }
 
     pub fn set_traits(&mut self, id: u32, traits: Traits) -> Result<(), Refusal> {
@@ -104,10 +122,11 @@ impl Draft {
             }
         }
         let zone = traits.zone.map(checked_zone).transpose()?;
+        let client = traits.client.as_deref().map(checked_address).transpose()?;
         for member in self.with_id(id) {
             member.tag = traits.tag.clone().unwrap_or(member.tag.clone());
             member.zone = zone.clone().unwrap_or(member.zone.clone());
-            member.client = traits.client.clone().or(member.client.clone());
+            member.client = client.clone().or(member.client.clone());
             member.priority = traits.priority.unwrap_or(member.priority);
             member.cores_max = traits.cores_max.or(member.cores_max).filter(|cores| *cores > 0);
         }
@@ -167,6 +186,14 @@ impl Draft {
         }
         Ok(goal)
     }
+}
+
+pub fn checked_address(text: &str) -> Result<String, Refusal> {
+    let address = text.parse::<Address>().map_err(|error| Refusal::Invalid(error.to_string()))?;
+    if address.host().len() > HOST_BYTES_MAX {
+        return Err(Refusal::Invalid(format!("a host's name has at most {HOST_BYTES_MAX} bytes")));
+    }
+    Ok(address.to_string())
 }
 
 fn checked_zone(zone: String) -> Result<Option<String>, Refusal> {

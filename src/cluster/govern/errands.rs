@@ -51,7 +51,7 @@ async fn show(replica: &Replica) -> crate::topology::Topology {
     view::topology(replica)
 }
 
-async fn carry(replica: &Replica, action: &Action) -> Answer {
+pub(super) async fn carry(replica: &Replica, action: &Action) -> Answer {
     let deadline = runtime::now() + 4 * replica.patience();
     while runtime::now() < deadline {
         if let Some(answer) = try_leader(replica, action).await {

@@ -2,22 +2,26 @@
 //! address. Each starts without a vote, and is promoted once it has caught up.
 
 use std::convert::Infallible;
+use std::io;
 use std::time::Duration;
 
+use futures_util::future::join_all;
+
+use super::draft::checked_address;
 use super::{Draft, amend};
 use crate::cluster::Replica;
 use crate::cluster::leader::Leader;
-use crate::cluster::peer::Hello;
+use crate::cluster::peer::{Channel, Hello};
 use crate::cluster::peer::message::{Admission, Request};
 use crate::cluster::raft::membership::{Member, NodeId, Origin};
-use crate::config::Address;
 use crate::runtime;
 use crate::topology::{Name, Refusal, Traits};
 
-const PROMOTION_CHECK_INTERVAL: Duration = Duration::from_millis(50);
-const RECALL_INTERVAL: Duration = Duration::from_millis(500);
+pub const PROMOTION_CHECK_INTERVAL: Duration = Duration::from_millis(50);
+const RECALL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Answers a node that asks to be a member. It has to be known already, or be in our config.
+/// A caller that gives no peer address only asks whether it still is one.
 pub async fn admit(
     replica: &Replica,
     node: NodeId,
@@ -35,8 +39,14 @@ pub async fn admit(
             );
         }
     }
-    if replica.metrics().membership_config.membership().roster.retired.contains(&node.id) {
+    let present = replica.metrics().membership_config;
+    let roster = &present.membership().roster;
+    if roster.retired.contains(&node.id) {
         return Admission::Removed;
+    }
+    if member.peer.is_none() && node != replica.node {
+        let is_member = roster.members.contains_key(&node);
+        return if is_member { Admission::Granted } else { Admission::Removed };
     }
     let admitted = amend(replica, |draft| {
         let is_listed = replica.config.members.iter().any(|listed| listed.id == node.id);
@@ -83,10 +93,7 @@ pub async fn add(
     watcher: bool,
     traits: Traits,
 ) -> Result<(), Refusal> {
-    let parse =
-        |text: &str| text.parse::<Address>().map_err(|error| Refusal::Invalid(error.to_string()));
-    let peer = parse(&peer)?.to_string();
-    traits.client.as_deref().map(parse).transpose()?;
+    let peer = checked_address(&peer)?;
     if replica.leader.get().is_some_and(|leader| leader.member.peer.is_none()) {
         return Err(Refusal::Conflict(
             "others could not reach this node: set listen.peer to one of its addresses, or list \
@@ -101,51 +108,81 @@ pub async fn add(
         draft.admit(node, Member { watcher, ..member });
         draft.set_traits(node.id, traits.clone())
     };
-    invite(replica, &peer, id, enrol).await
+    take_in(replica, &peer, id, enrol).await
 }
 
-async fn invite(
+/// A node that the leader has called, to take it in.
+pub struct Newcomer<'a> {
+    replica: &'a Replica,
+    peer: &'a str,
+    channel: Channel,
+    pub node: NodeId,
+    seed: Option<Origin>,
+}
+
+impl<'a> Newcomer<'a> {
+    pub async fn reach(replica: &'a Replica, peer: &'a str, id: Option<u32>) -> Result<Self, Refusal> {
+        let greeted = replica.dialer.connect(id, peer).await;
+        let (channel, Hello { node, seed, .. }) = greeted.map_err(|error| unreachable(peer, error))?;
+        Ok(Self { replica, peer, channel, node, seed })
+    }
+
+    pub fn check(&self, draft: &Draft) -> Result<(), Refusal> {
+        check_newcomer(self.replica, draft, self.node, self.seed)
+    }
+
+    /// Ties the node to this cluster for good, and returns what it says of itself.
+    pub async fn invite(&mut self) -> Result<Member, Refusal> {
+        let (patience, failed) = (self.replica.patience(), |error| unreachable(self.peer, error));
+        self.channel.send(&Request::Invite, patience).await.map_err(failed)?;
+        let member = self.channel.receive(patience).await.map_err(failed)?;
+        Ok(Member { peer: Some(self.peer.to_owned()), ..member })
+    }
+}
+
+fn unreachable(peer: &str, error: io::Error) -> Refusal {
+    Refusal::Conflict(format!(
+        "the node at {peer} cannot be added: {error}. It must be running, with passive = true and \
+         that address as its peer port"
+    ))
+}
+
+async fn take_in(
     replica: &Replica,
     peer: &str,
     id: Option<u32>,
     enrol: impl Fn(&mut Draft, NodeId, Member) -> Result<(), Refusal>,
 ) -> Result<(), Refusal> {
-    let unreachable =
-        |error| Refusal::Conflict(format!("the node at {peer} cannot be added: {error}"));
-    let (mut channel, Hello { node, seed, .. }) =
-        replica.dialer.connect(id, peer).await.map_err(unreachable)?;
-    let enrol = |draft: &mut Draft, member| {
-        check_newcomer(replica, draft, node, seed)?;
-        enrol(draft, node, Member { peer: Some(peer.to_owned()), ..member })
-    };
-    // An invitation ties the node to this cluster, so a request that must fail does so first.
-    enrol(&mut Draft::of(replica.metrics().membership_config.membership()), Member::default())?;
-    channel.send(&Request::Invite, replica.patience()).await.map_err(unreachable)?;
-    let member = channel.receive(replica.patience()).await.map_err(unreachable)?;
-    amend(replica, |draft| enrol(draft, member)).await
+    let mut newcomer = Newcomer::reach(replica, peer, id).await?;
+    // An invitation cannot be taken back, so a request that must fail does so first.
+    let mut trial = Draft::of(replica.metrics().membership_config.membership());
+    newcomer.check(&trial)?;
+    enrol(&mut trial, newcomer.node, Member::default())?;
+    trial.finish(&replica.reachable())?;
+    let member = newcomer.invite().await?;
+    amend(replica, |draft| newcomer.check(draft).and_then(|()| enrol(draft, newcomer.node, member))).await
 }
 
 /// Takes back members that have lost their data. One that an operator added has no config that
 /// names the cluster, so it cannot ask.
 pub async fn recall(replica: &Replica) -> Infallible {
+    let succeed = |draft: &mut Draft, node: NodeId, member| {
+        draft.find(&Name::Id(node.id))?;
+        if draft.roster.members.contains_key(&node) {
+            return Err(Refusal::Conflict("it still has its data".into()));
+        }
+        draft.admit(node, member);
+        Ok(())
+    };
     loop {
         runtime::sleep(RECALL_INTERVAL).await;
         let (present, reachable) = (replica.metrics().membership_config, replica.reachable());
-        for (silent, member) in present.membership().members() {
-            let Some(peer) = &member.peer else { continue };
-            if reachable.iter().any(|node| node.id == silent.id) {
-                continue;
-            }
-            let succeed = |draft: &mut Draft, node: NodeId, member| {
-                draft.find(&Name::Id(node.id))?;
-                if draft.roster.members.contains_key(&node) {
-                    return Err(Refusal::Conflict("it still has its data".into()));
-                }
-                draft.admit(node, member);
-                Ok(())
-            };
-            invite(replica, peer, Some(silent.id), succeed).await.ok();
-        }
+        let members = present.membership().members().iter();
+        let silent = members.filter(|(member, _)| reachable.iter().all(|node| node.id != member.id));
+        let calls = silent.filter_map(|(node, member)| {
+            Some(take_in(replica, member.peer.as_ref()?, Some(node.id), succeed))
+        });
+        join_all(calls).await;
     }
 }
 

@@ -5,9 +5,11 @@ mod draft;
 pub mod errands;
 pub mod joining;
 pub mod placement;
+mod reconfig;
 mod view;
 
 use openraft::raft::Precondition;
+use tokio::sync::MutexGuard;
 
 pub use self::actions::perform;
 pub use self::draft::Draft;
@@ -21,7 +23,22 @@ async fn amend(
     replica: &Replica,
     edit: impl FnOnce(&mut Draft) -> Result<(), Refusal>,
 ) -> Result<(), Refusal> {
-    let _turn = replica.amending.lock().await;
+    Turn { replica, _alone: replica.amending.lock().await }.amend(edit).await
+}
+
+/// While it is held, nothing else on this node changes the membership.
+struct Turn<'a> {
+    replica: &'a Replica,
+    _alone: MutexGuard<'a, ()>,
+}
+
+impl<'a> Turn<'a> {
+    fn if_free(replica: &'a Replica) -> Option<Self> {
+        Some(Self { replica, _alone: replica.amending.try_lock().ok()? })
+    }
+
+    async fn amend(&self, edit: impl FnOnce(&mut Draft) -> Result<(), Refusal>) -> Result<(), Refusal> {
+        let replica = self.replica;
     let present = replica.metrics().membership_config;
     let mut draft = Draft::of(present.membership());
     edit(&mut draft)?;
@@ -39,4 +56,5 @@ async fn amend(
                 .into(),
         )),
     }
+}
 }

@@ -44,11 +44,15 @@ pub async fn run(replica: &Replica) -> Infallible {
 
 /// The best other voter that answers this leader.
 pub fn successor(replica: &Replica) -> Option<NodeId> {
+    successor_among(replica, |_| true)
+}
+
+pub fn successor_among(replica: &Replica, wanted: impl Fn(&NodeId) -> bool) -> Option<NodeId> {
     let metrics = replica.metrics();
     let membership = metrics.membership_config.membership();
     let matched = |node: &NodeId| metrics.replication.as_ref().and_then(|all| *all.get(node)?);
     let others = replica.reachable().into_iter().filter(|node| *node != replica.node);
-    let eligible = others.filter(|node| membership.may_lead(node));
+    let eligible = others.filter(|node| membership.may_lead(node) && wanted(node));
     eligible.max_by_key(|node| (matched(node) >= metrics.local_committed, rank(membership, node)))
 }
 

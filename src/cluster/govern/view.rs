@@ -6,7 +6,7 @@ use openraft::ServerState;
 
 use crate::cluster::raft::membership::{Member, Membership, NodeId};
 use crate::cluster::{Replica, formation};
-use crate::topology::{Kind, Node, Standing, Topology};
+use crate::topology::{CONFIG_PATH, Kind, Node, Standing, Topology};
 
 pub fn is_passive(replica: &Replica) -> bool {
     replica.identity().cluster.is_none() || replica.is_removed.get()
@@ -20,6 +20,7 @@ pub fn topology(replica: &Replica) -> Topology {
         return Topology {
             term: metrics.current_term,
             nodes,
+            notes: vec!["this node is in no cluster, and waits to be added to one".into()],
             ..resilience(&Membership::default())
         };
     }
@@ -54,8 +55,15 @@ pub fn topology(replica: &Replica) -> Topology {
         leader: leads.then_some(replica.node.id),
         term: metrics.current_term,
         nodes: nodes.collect::<BTreeMap<_, _>>().into_values().collect(),
+        config: config_text(replica),
         ..resilience(membership)
     }
+}
+
+pub fn config_text(replica: &Replica) -> String {
+    let state = &replica.machine.image().state;
+    let data = state.view(CONFIG_PATH).and_then(|config| config.data);
+    String::from_utf8_lossy(data.unwrap_or_default()).into_owned()
 }
 
 fn describe(node: NodeId, member: &Member, votes: bool) -> Node {
@@ -102,6 +110,7 @@ fn resilience(membership: &Membership) -> Topology {
         survives_failures,
         survives_zones,
         notes,
+        config: String::new(),
     }
 }
 

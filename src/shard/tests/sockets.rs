@@ -27,7 +27,8 @@ fn serve(client: impl FnOnce(SocketAddr) + Send + 'static) {
     to_shard.try_send(ToShard::Reset(State::new())).ok();
     to_shard.try_send(ToShard::Serving(Some(Role::Standalone))).ok();
     let status = tokio::sync::watch::channel(Default::default()).1;
-    let link = Link { proposals, reports, inbox, status, snapshot_requests: mpsc::channel(1).0 };
+    let (snapshot_requests, control) = (mpsc::channel(1).0, crate::topology::Control::new().0);
+    let link = Link { proposals, reports, inbox, status, snapshot_requests, control };
 
     let (running, finished) = oneshot::channel::<()>();
     let client = std::thread::spawn(move || {

@@ -5,6 +5,7 @@
 
 mod answers;
 mod figures;
+mod leadership;
 mod listings;
 mod survey;
 
@@ -25,8 +26,8 @@ const SAFE_WORDS: [&str; 13] = [
     "ruok", "srvr", "stat", "mntr", "isro", "envi", "conf", "dirs", "wchs", "lgif", "uptm", "apiv",
     "ftfl",
 ];
-const GUARDED_WORDS: [&str; 10] =
-    ["cons", "crst", "csnp", "dump", "gtmk", "hash", "srst", "stmk", "wchc", "wchp"];
+const GUARDED_WORDS: [&str; 12] =
+    ["cons", "crst", "csnp", "dump", "gtmk", "hash", "rqld", "srst", "stmk", "wchc", "wchp", "ydld"];
 
 fn find(word: &[u8]) -> Option<&'static str> {
     SAFE_WORDS.into_iter().chain(GUARDED_WORDS).find(|known| known.as_bytes() == word)
@@ -100,7 +101,7 @@ impl Core {
         connection.traffic.received += 1;
         self.counters().packets_received.add(1);
         let script = if allowed {
-            self.script_for(word)
+            self.leadership_script(connection.key, word).unwrap_or_else(|| self.script_for(word))
         } else {
             let refusal = format!("{word} is not executed because it is not in the whitelist.\n");
             Script::default().say(refusal)
