@@ -28,7 +28,9 @@ impl From<Refusal> for Failure {
         let status = match refusal {
             Refusal::Invalid(_) => StatusCode::BAD_REQUEST,
             Refusal::NoSuchNode(_) => StatusCode::NOT_FOUND,
-            Refusal::Conflict(_) | Refusal::NoQuorum(_) | Refusal::Reconfig(_) => StatusCode::CONFLICT,
+            Refusal::Conflict(_) | Refusal::NoQuorum(_) | Refusal::Reconfig(_) => {
+                StatusCode::CONFLICT
+            }
             Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, refusal)

@@ -216,7 +216,8 @@ async fn found(replica: &Replica, awaited: BTreeSet<u32>) -> Result<Option<Clust
 /// Asks the members that this node last knew. Returns whether their leader gave a verdict.
 async fn ask_fellows(replica: &Replica, own: Member) -> bool {
     let present = replica.metrics().membership_config;
-    let others = present.membership().members().iter().filter(|(node, _)| node.id != replica.node.id);
+    let others =
+        present.membership().members().iter().filter(|(node, _)| node.id != replica.node.id);
     let addresses = others.filter_map(|(_, member)| member.peer.clone());
     let answers = addresses.map(|address| ask_to_join(replica, address, own.clone()));
     answers.collect::<FuturesUnordered<_>>().any(async |answer| answer.is_ok()).await

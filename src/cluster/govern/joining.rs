@@ -11,8 +11,8 @@ use super::draft::checked_address;
 use super::{Draft, amend};
 use crate::cluster::Replica;
 use crate::cluster::leader::Leader;
-use crate::cluster::peer::{Channel, Hello};
 use crate::cluster::peer::message::{Admission, Request};
+use crate::cluster::peer::{Channel, Hello};
 use crate::cluster::raft::membership::{Member, NodeId, Origin};
 use crate::runtime;
 use crate::topology::{Name, Refusal, Traits};
@@ -121,9 +121,14 @@ pub struct Newcomer<'a> {
 }
 
 impl<'a> Newcomer<'a> {
-    pub async fn reach(replica: &'a Replica, peer: &'a str, id: Option<u32>) -> Result<Self, Refusal> {
+    pub async fn reach(
+        replica: &'a Replica,
+        peer: &'a str,
+        id: Option<u32>,
+    ) -> Result<Self, Refusal> {
         let greeted = replica.dialer.connect(id, peer).await;
-        let (channel, Hello { node, seed, .. }) = greeted.map_err(|error| unreachable(peer, error))?;
+        let (channel, Hello { node, seed, .. }) =
+            greeted.map_err(|error| unreachable(peer, error))?;
         Ok(Self { replica, peer, channel, node, seed })
     }
 
@@ -160,7 +165,8 @@ async fn take_in(
     enrol(&mut trial, newcomer.node, Member::default())?;
     trial.finish(&replica.reachable())?;
     let member = newcomer.invite().await?;
-    amend(replica, |draft| newcomer.check(draft).and_then(|()| enrol(draft, newcomer.node, member))).await
+    amend(replica, |draft| newcomer.check(draft).and_then(|()| enrol(draft, newcomer.node, member)))
+        .await
 }
 
 /// Takes back members that have lost their data. One that an operator added has no config that
@@ -178,7 +184,8 @@ pub async fn recall(replica: &Replica) -> Infallible {
         runtime::sleep(RECALL_INTERVAL).await;
         let (present, reachable) = (replica.metrics().membership_config, replica.reachable());
         let members = present.membership().members().iter();
-        let silent = members.filter(|(member, _)| reachable.iter().all(|node| node.id != member.id));
+        let silent =
+            members.filter(|(member, _)| reachable.iter().all(|node| node.id != member.id));
         let calls = silent.filter_map(|(node, member)| {
             Some(take_in(replica, member.peer.as_ref()?, Some(node.id), succeed))
         });

@@ -37,24 +37,27 @@ impl<'a> Turn<'a> {
         Some(Self { replica, _alone: replica.amending.try_lock().ok()? })
     }
 
-    async fn amend(&self, edit: impl FnOnce(&mut Draft) -> Result<(), Refusal>) -> Result<(), Refusal> {
+    async fn amend(
+        &self,
+        edit: impl FnOnce(&mut Draft) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
         let replica = self.replica;
-    let present = replica.metrics().membership_config;
-    let mut draft = Draft::of(present.membership());
-    edit(&mut draft)?;
-    let goal = draft.finish(&replica.reachable())?;
-    // A change that is not committed yet may still be lost.
-    if goal == *present.membership() && present == replica.metrics().committed_membership_config {
-        return Ok(());
+        let present = replica.metrics().membership_config;
+        let mut draft = Draft::of(present.membership());
+        edit(&mut draft)?;
+        let goal = draft.finish(&replica.reachable())?;
+        if goal == *present.membership() {
+            return Ok(());
+        }
+        let unchanged =
+            Precondition::LastMembershipLogId { last_membership_log_id: *present.log_id() };
+        let change = replica.raft.change_membership_if(goal, false, [unchanged]);
+        match runtime::timeout(3 * replica.patience(), change).await {
+            Ok(Ok(_)) => Ok(()),
+            _ => Err(Refusal::Unavailable(
+                "the leader could not commit the change; see whether it took effect, and try again"
+                    .into(),
+            )),
+        }
     }
-    let unchanged = Precondition::LastMembershipLogId { last_membership_log_id: *present.log_id() };
-    let change = replica.raft.change_membership_if(goal, false, [unchanged]);
-    match runtime::timeout(3 * replica.patience(), change).await {
-        Ok(Ok(_)) => Ok(()),
-        _ => Err(Refusal::Unavailable(
-            "the leader could not commit the change; see whether it took effect, and try again"
-                .into(),
-        )),
-    }
-}
 }

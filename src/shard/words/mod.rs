@@ -26,8 +26,9 @@ const SAFE_WORDS: [&str; 13] = [
     "ruok", "srvr", "stat", "mntr", "isro", "envi", "conf", "dirs", "wchs", "lgif", "uptm", "apiv",
     "ftfl",
 ];
-const GUARDED_WORDS: [&str; 12] =
-    ["cons", "crst", "csnp", "dump", "gtmk", "hash", "rqld", "srst", "stmk", "wchc", "wchp", "ydld"];
+const GUARDED_WORDS: [&str; 12] = [
+    "cons", "crst", "csnp", "dump", "gtmk", "hash", "rqld", "srst", "stmk", "wchc", "wchp", "ydld",
+];
 
 fn find(word: &[u8]) -> Option<&'static str> {
     SAFE_WORDS.into_iter().chain(GUARDED_WORDS).find(|known| known.as_bytes() == word)

@@ -28,7 +28,8 @@ pub async fn perform(replica: &Replica, request: Reconfig) -> Option<Answer> {
     Some(match reconfigure(replica, &request).await {
         Ok(Progress::Done) => Ok(view::topology(replica)),
         Ok(Progress::HandedOver { version }) => {
-            let rest = Reconfig { from_version: request.from_version.and(Some(version)), ..request };
+            let rest =
+                Reconfig { from_version: request.from_version.and(Some(version)), ..request };
             Box::pin(errands::carry(replica, &Action::Reconfig(rest))).await
         }
         Err(refusal) => Err(refusal),
@@ -38,7 +39,9 @@ pub async fn perform(replica: &Replica, request: Reconfig) -> Option<Answer> {
 enum Progress {
     Done,
     /// This node is to lose its vote, so its successor does the rest, from that version on.
-    HandedOver { version: i64 },
+    HandedOver {
+        version: i64,
+    },
 }
 
 async fn reconfigure(replica: &Replica, request: &Reconfig) -> Result<Progress, Refusal> {
@@ -87,7 +90,10 @@ fn check(replica: &Replica, request: &Reconfig) -> Result<(Plan, Membership), Re
     for server in strangers(present, &plan) {
         let known = present.with_id(server.id).next().map(|(node, _)| *node);
         let node = known.unwrap_or(NodeId { id: server.id, incarnation: 0 });
-        draft.admit(node, Member { peer: Some(server.peer.clone()), priority: 1, ..Member::default() });
+        draft.admit(
+            node,
+            Member { peer: Some(server.peer.clone()), priority: 1, ..Member::default() },
+        );
         up.insert(node);
     }
     let everyone = Vec::from_iter(draft.roster.members.keys().copied());
@@ -132,7 +138,8 @@ async fn bring_in(turn: &Turn<'_>, plan: &Plan) -> Result<(), Refusal> {
     let absent = |refusal: Refusal| Refusal::NoQuorum(refusal.to_string());
     let mut newcomers = Vec::new();
     for server in strangers(present.membership(), plan) {
-        let newcomer = Newcomer::reach(replica, &server.peer, Some(server.id)).await.map_err(absent)?;
+        let newcomer =
+            Newcomer::reach(replica, &server.peer, Some(server.id)).await.map_err(absent)?;
         newcomer.check(&Draft::of(present.membership()))?;
         newcomers.push((newcomer, server.watcher));
     }
@@ -159,7 +166,8 @@ async fn await_catch_up(
     let deadline = runtime::now() + 3 * replica.patience();
     loop {
         let ready = replica.keeping_up(CATCH_UP_CHECK_INTERVAL).await;
-        let is_ready = |id| present.with_id(id).any(|(node, _)| present.votes(node) || ready.contains(node));
+        let is_ready =
+            |id| present.with_id(id).any(|(node, _)| present.votes(node) || ready.contains(node));
         let Some(slow) = plan.joining.iter().find(|server| !server.watcher && !is_ready(server.id))
         else {
             return Ok(ready);

@@ -67,7 +67,12 @@ fn keeper(id: u32, peer: Address, rest: &[&str]) -> Option<Server> {
         _ => return None,
     };
     let priority = rest.get(1).map(|priority| priority.parse()).transpose().ok()?;
-    Some(Server { id, peer: peer.to_string(), watcher, traits: Traits { priority, ..Traits::default() } })
+    Some(Server {
+        id,
+        peer: peer.to_string(),
+        watcher,
+        traits: Traits { priority, ..Traits::default() },
+    })
 }
 
 /// `HOST:PORT:PORT[|more][:participant|observer][;[HOST:]CLIENT_PORT[;[HOST:]SECURE_PORT]]`
@@ -137,6 +142,9 @@ mod tests {
         let servers = || "server.1=a:1:0\nserver.4=d:1:0,version=2a".to_owned();
         let (members, joining, leaving) = (servers(), servers(), "1, 2".to_owned());
         assert_eq!(ids(Reconfig { members, ..Reconfig::default() }), (vec![1, 4], vec![2, 3]));
-        assert_eq!(ids(Reconfig { joining, leaving, ..Reconfig::default() }), (vec![1, 4], vec![2]));
+        assert_eq!(
+            ids(Reconfig { joining, leaving, ..Reconfig::default() }),
+            (vec![1, 4], vec![2])
+        );
     }
 }
