@@ -27,4 +27,5 @@ mod read_only;
 mod reaping;
 mod sessions;
 mod startup;
+mod topology;
 mod words;
