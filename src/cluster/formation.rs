@@ -227,11 +227,17 @@ async fn ask_to_join(replica: &Replica, mut address: String, own: Member) -> Res
     let patience = 4 * replica.patience();
     for _ in 0..2 {
         let ask = async {
-            let (mut channel, _) = replica.dialer.connect(None, &address).await?;
+            let (mut channel, hello) = replica.dialer.connect(None, &address).await?;
+            if hello.cluster.is_none() {
+                return Ok(Admission::NotNow(format!("node {} has lost its data", hello.node.id)));
+            }
             channel.send(&Request::Join(own.clone()), patience).await?;
             channel.receive(patience).await
         };
-        match ask.await.map_err(|error| format!("the node at {address} did not answer: {error}"))? {
+        let silent = |error| {
+            format!("{address} did not answer ({error}); a majority of its voters must be up")
+        };
+        match ask.await.map_err(silent)? {
             Admission::Granted => return Ok(()),
             Admission::Removed => {
                 replica.note_removal(true);

@@ -8,6 +8,7 @@ use crate::topology::{Action, Answer, Name, Refusal};
 /// `None` if this node does not lead, or has just stepped aside so that another can act.
 pub async fn perform(replica: &Replica, action: Action) -> Option<Answer> {
     replica.leader.get().filter(|leader| leader.node == replica.node)?;
+    replica.identity().cluster?;
     let summary = format!("{action:?}");
     let done = match action {
         Action::Show => return Some(Ok(view::topology(replica))),
@@ -29,7 +30,7 @@ pub async fn perform(replica: &Replica, action: Action) -> Option<Answer> {
         }
         Action::PreferZone(zone) => amend(replica, |draft| draft.prefer_zone(zone)).await,
         Action::SetQuorums(sizes) => amend(replica, |draft| draft.set_quorums(sizes)).await,
-        Action::Reelect(name) => reelect(replica, name).await,
+        Action::Reelect(name) => reelect(replica, name).await?,
     };
     Some(done.map(|()| {
         tracing::info!(action = summary, "changed the cluster");
@@ -48,22 +49,29 @@ async fn unseat(
     let goal = edit(&mut trial).and_then(|()| trial.finish(&replica.reachable()));
     match goal {
         Ok(goal) if goal.votes(&replica.node) => Some(amend(replica, edit).await),
-        Ok(_) => reelect(replica, None).await.err().map(Err),
+        Ok(_) => reelect(replica, None).await?.err().map(Err),
         Err(refusal) => Some(Err(refusal)),
     }
 }
 
-async fn reelect(replica: &Replica, name: Option<Name>) -> Result<(), Refusal> {
-    let successor = match name {
-        Some(name) => eligible(replica, &name)?,
-        None => placement::successor(replica).ok_or_else(|| {
-            Refusal::Conflict("no other voter that may lead can be reached".into())
-        })?,
+/// `None` if the election went another way, so that whoever leads now should try again.
+async fn reelect(replica: &Replica, name: Option<Name>) -> Option<Result<(), Refusal>> {
+    let chosen = match &name {
+        Some(name) => eligible(replica, name),
+        None => placement::successor(replica)
+            .ok_or_else(|| Refusal::Conflict("no other voter that may lead can be reached".into())),
     };
-    if successor == replica.node || placement::transfer(replica, successor).await {
-        return Ok(());
+    let successor = match chosen {
+        Ok(successor) if successor != replica.node => successor,
+        nothing_to_do => return Some(nothing_to_do.map(drop)),
+    };
+    if !placement::catches_up(replica, successor).await {
+        let lags = format!("node {} lags too far behind to take over", successor.id);
+        return Some(Err(Refusal::Unavailable(lags)));
     }
-    Err(Refusal::Unavailable(format!("node {} did not take over in time", successor.id)))
+    let moved = placement::transfer(replica, successor).await;
+    let is_as_asked = name.is_none() || replica.leader.get()?.node == successor;
+    (moved && is_as_asked).then_some(Ok(()))
 }
 
 fn eligible(replica: &Replica, name: &Name) -> Result<NodeId, Refusal> {

@@ -60,7 +60,7 @@ pub(super) async fn carry(replica: &Replica, action: &Action) -> Answer {
         runtime::sleep(RETRY_DELAY).await;
     }
     Err(Refusal::Unavailable(
-        "no leader can be reached; a majority of the voters must be up".into(),
+        "no leader carried it out in time; a majority of the voters must be up".into(),
     ))
 }
 

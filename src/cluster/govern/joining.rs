@@ -44,7 +44,7 @@ pub async fn admit(
     if roster.retired.contains(&node.id) {
         return Admission::Removed;
     }
-    if member.peer.is_none() && node != replica.node {
+    if member.peer.is_none() && !roster.members.keys().eq([&node]) {
         let is_member = roster.members.contains_key(&node);
         return if is_member { Admission::Granted } else { Admission::Removed };
     }

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
+use openraft::RaftMetrics;
+
 use crate::cluster::Replica;
 use crate::cluster::leader::Leader;
+use crate::cluster::raft::Types;
 use crate::cluster::raft::membership::{Membership, NodeId};
 use crate::runtime;
 
@@ -56,9 +59,23 @@ pub fn successor_among(replica: &Replica, wanted: impl Fn(&NodeId) -> bool) -> O
     eligible.max_by_key(|node| (matched(node) >= metrics.local_committed, rank(membership, node)))
 }
 
+/// Writes pause while a successor catches up, so it gets the chance to do that beforehand.
+pub async fn catches_up(replica: &Replica, node: NodeId) -> bool {
+    let committed = replica.metrics().local_committed;
+    let holds_it = |metrics: &RaftMetrics<Types>| {
+        let matched = metrics.replication.as_ref().and_then(|all| all.get(&node));
+        matched.is_none_or(|matched| *matched >= committed)
+    };
+    replica.raft.wait(Some(replica.patience())).metrics(holds_it, "").await.is_ok()
+}
+
 /// Returns whether another node has taken over.
 pub async fn transfer(replica: &Replica, successor: NodeId) -> bool {
-    let succeeded = |leader: Option<&Leader>| leader.filter(|it| it.node != replica.node).map(drop);
-    replica.raft.trigger().transfer_leader(successor).await.is_ok()
-        && runtime::timeout(replica.patience(), replica.leader.until(succeeded)).await.is_ok()
+    let Some(Leader { term, node, .. }) = replica.leader.get() else { return false };
+    let next = |leader: Option<&Leader>| leader.filter(|it| it.term > term).map(|it| it.node);
+    node != replica.node
+        || replica.raft.trigger().transfer_leader(successor).await.is_ok()
+            && runtime::timeout(replica.patience(), replica.leader.until(next))
+                .await
+                .is_ok_and(|next| next != replica.node)
 }

@@ -9,7 +9,9 @@ use crate::cluster::{Replica, formation};
 use crate::topology::{CONFIG_PATH, Kind, Node, Standing, Topology};
 
 pub fn is_passive(replica: &Replica) -> bool {
-    replica.identity().cluster.is_none() || replica.is_removed.get()
+    // A founder notes its cluster only once it leads it.
+    let is_new = replica.identity().cluster.is_none() && replica.leader.get().is_none();
+    is_new || replica.is_removed.get()
 }
 
 pub fn topology(replica: &Replica) -> Topology {

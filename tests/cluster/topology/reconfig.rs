@@ -1,7 +1,5 @@
 //! ZooKeeper's `reconfig` request.
 
-use ringkeeper::config::Config;
-
 use super::*;
 use crate::harness::Writer;
 use crate::harness::raw::{Connection, OK, Request, UNIMPLEMENTED, int, sized};
@@ -11,11 +9,25 @@ const NO_QUORUM: i32 = -13;
 const NO_AUTH: i32 = -102;
 const BAD_VERSION: i32 = -103;
 const DISABLED: i32 = -123;
+const SUPER_DIGEST: &str = "super:D/InIHSb7yEEbrWz8b9l71RjZJU=";
 const CONFIG: &str = "/zookeeper/config";
 
-fn enable(config: &mut Config) {
-    config.clients.reconfig = true;
-    config.auth.super_digest = Some("super:D/InIHSb7yEEbrWz8b9l71RjZJU=".into());
+/// Starts every node with `reconfig` on, and waits for the first `founders` to serve.
+async fn start_enabled(cluster: &mut Cluster, founders: usize) {
+    for node in cluster.iter_mut() {
+        node.config.clients.reconfig = true;
+        node.config.auth.super_digest = Some("".into());
+        // A config hides its secrets when it is written.
+        let file = node.config.data_dir.with_extension("toml");
+        let reveal = |_: &mut _| {
+            let text = fs::read_to_string(&file).unwrap();
+            fs::write(&file, text.replace("(hidden)", SUPER_DIGEST)).unwrap();
+        };
+        node.spawn_with(reveal).logs("is starting").await;
+    }
+    for node in &mut cluster[..founders] {
+        node.serving().await;
+    }
 }
 
 async fn super_user(node: &Node) -> Connection {
@@ -41,14 +53,14 @@ async fn it_is_off_by_default_and_needs_a_peer_port() {
     let mut cluster = Cluster::start(1).await;
     let request = || reconfig("", "1", "", -1);
     assert_eq!(cluster[0].raw_client().await.call(request()).await.error, DISABLED);
-    enable(&mut cluster[0].config);
-    cluster[0].start().await;
+    start_enabled(&mut cluster, 1).await;
     assert_eq!(super_user(&cluster[0]).await.call(request()).await.error, UNIMPLEMENTED);
 }
 
 #[tokio::test]
 async fn the_checks_come_in_zookeepers_order() {
-    let mut cluster = Cluster::start_with(3, enable).await;
+    let mut cluster = Cluster::new(3).await;
+    start_enabled(&mut cluster, 3).await;
     cluster[2].kill();
     let before = await_topology(&cluster[0], "the loss", |it| it.nodes[2].reachable == Some(false));
     let before = before.await.config;
@@ -80,8 +92,7 @@ async fn the_checks_come_in_zookeepers_order() {
 #[tokio::test]
 async fn it_adds_changes_and_replaces_members_in_its_place_in_the_session() {
     let mut cluster = with_spares(2, 4).await;
-    cluster.iter_mut().for_each(|node| enable(&mut node.config));
-    found(&mut cluster, 2).await;
+    start_enabled(&mut cluster, 2).await;
     let mut root = super_user(&cluster[1]).await;
 
     let keepers = format!("server.4={};learner;3", peer(&cluster[3]));
