@@ -1,6 +1,8 @@
 //! The leader carries out an operator's action.
 
-use super::{Draft, amend, joining, placement, reconfig, view};
+use std::collections::BTreeSet;
+
+use super::{Draft, amend, check_quorum, joining, placement, reconfig, roll_call, view};
 use crate::cluster::Replica;
 use crate::cluster::raft::membership::NodeId;
 use crate::topology::{Action, Answer, Name, Refusal};
@@ -46,43 +48,56 @@ async fn unseat(
 ) -> Option<Result<(), Refusal>> {
     let edit = |draft: &mut Draft| draft.find(name).map(|id| edit(draft, id));
     let mut trial = Draft::of(replica.metrics().membership_config.membership());
-    let goal = edit(&mut trial).and_then(|()| trial.finish(&replica.reachable()));
-    match goal {
+    match edit(&mut trial).and_then(|()| trial.build()) {
         Ok(goal) if goal.votes(&replica.node) => Some(amend(replica, edit).await),
-        Ok(_) => reelect(replica, None).await?.err().map(Err),
+        Ok(goal) => match roll_call(replica, |up| check_quorum(&goal, up)).await {
+            Ok(()) => reelect(replica, None).await?.err().map(Err),
+            refused => Some(refused),
+        },
         Err(refusal) => Some(Err(refusal)),
     }
 }
 
 /// `None` if the election went another way, so that whoever leads now should try again.
 async fn reelect(replica: &Replica, name: Option<Name>) -> Option<Result<(), Refusal>> {
-    let chosen = match &name {
-        Some(name) => eligible(replica, name),
-        None => placement::successor(replica)
-            .ok_or_else(|| Refusal::Conflict("no other voter that may lead can be reached".into())),
-    };
-    let successor = match chosen {
+    let successor = match choose_successor(replica, name.as_ref()).await {
         Ok(successor) if successor != replica.node => successor,
         nothing_to_do => return Some(nothing_to_do.map(drop)),
     };
-    if !placement::catches_up(replica, successor).await {
-        let lags = format!("node {} lags too far behind to take over", successor.id);
-        return Some(Err(Refusal::Unavailable(lags)));
-    }
     let moved = placement::transfer(replica, successor).await;
     let is_as_asked = name.is_none() || replica.leader.get()?.node == successor;
     (moved && is_as_asked).then_some(Ok(()))
 }
 
-fn eligible(replica: &Replica, name: &Name) -> Result<NodeId, Refusal> {
+async fn choose_successor(replica: &Replica, name: Option<&Name>) -> Result<NodeId, Refusal> {
     let present = replica.metrics().membership_config;
     let membership = present.membership();
-    let id = Draft::of(membership).find(name)?;
-    let found =
-        membership.with_id(id).map(|(node, _)| *node).find(|node| membership.may_lead(node));
-    match found {
-        Some(node) if replica.reachable().contains(&node) => Ok(node),
-        Some(_) => Err(Refusal::Conflict(format!("node {name} cannot be reached"))),
-        None => Err(Refusal::Conflict(format!("node {name} has no vote, or has priority 0"))),
+    let named = name.map(|name| Draft::of(membership).find(name)).transpose()?;
+    if named == Some(replica.node.id) {
+        return Ok(replica.node);
     }
+    let fits = |node: &NodeId| {
+        *node != replica.node && membership.may_lead(node) && named.is_none_or(|id| id == node.id)
+    };
+    if let Some(name) = name.filter(|_| !membership.members().keys().any(fits)) {
+        return Err(Refusal::Conflict(format!("node {name} has no vote, or has priority 0")));
+    }
+    let absent = || {
+        Refusal::Conflict(match name {
+            Some(name) => format!("node {name} cannot be reached"),
+            None => "no other voter that may lead can be reached".into(),
+        })
+    };
+    // With a small commit quorum, a leader may outlast the voters that could elect the next.
+    let can_elect = |up: &BTreeSet<NodeId>| match up.iter().any(fits) {
+        true => check_quorum(membership, up),
+        false => Err(absent()),
+    };
+    roll_call(replica, can_elect).await?;
+    let successor = placement::successor_among(replica, fits).ok_or_else(absent)?;
+    if !placement::catches_up(replica, successor).await {
+        let lags = format!("node {} lags too far behind to take over", successor.id);
+        return Err(Refusal::Unavailable(lags));
+    }
+    Ok(successor)
 }

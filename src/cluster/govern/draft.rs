@@ -161,7 +161,13 @@ impl Draft {
     }
 
     /// Refuses a membership that the `reachable` nodes could not run.
-    pub fn finish(mut self, reachable: &BTreeSet<NodeId>) -> Result<Membership, Refusal> {
+    pub fn finish(self, reachable: &BTreeSet<NodeId>) -> Result<Membership, Refusal> {
+        let goal = self.build()?;
+        check_quorum(&goal, reachable).map(|()| goal)
+    }
+
+    /// Leaves [`check_quorum`] to the caller.
+    pub fn build(mut self) -> Result<Membership, Refusal> {
         if self.roster.members.len() > MEMBERS_MAX {
             return Err(Refusal::Conflict(format!("a cluster has at most {MEMBERS_MAX} nodes")));
         }
@@ -169,23 +175,25 @@ impl Draft {
             return Err(Refusal::NoQuorum("the cluster would have no voter left".into()));
         }
         self.roster.awaited.retain(|id| self.voters.iter().all(|voter| voter.id != *id));
-        let goal = Membership::new(self.voters, self.roster);
-        let voters = goal.voters();
-        let up: Vec<_> = voters.ids.intersection(reachable).collect();
-        if up.len() < voters.needed() {
-            let (count, needed, up) = (voters.ids.len(), voters.needed(), up.len());
-            return Err(Refusal::NoQuorum(format!(
-                "the cluster would lose its quorum: it would need {needed} of {count} voters, and \
-                 only {up} of them can be reached"
-            )));
-        }
-        if goal.is_formed() && up.iter().all(|node| goal.members()[node].priority == 0) {
-            return Err(Refusal::NoQuorum(
-                "no reachable voter would have a priority above 0".into(),
-            ));
-        }
-        Ok(goal)
+        Ok(Membership::new(self.voters, self.roster))
     }
+}
+
+/// Whether the `reachable` nodes could elect a leader and commit, under `goal`.
+pub fn check_quorum(goal: &Membership, reachable: &BTreeSet<NodeId>) -> Result<(), Refusal> {
+    let voters = goal.voters();
+    let up: Vec<_> = voters.ids.intersection(reachable).collect();
+    if up.len() < voters.needed() {
+        let (count, needed, up) = (voters.ids.len(), voters.needed(), up.len());
+        return Err(Refusal::NoQuorum(format!(
+            "the cluster would lose its quorum: it would need {needed} of {count} voters, and \
+             only {up} of them can be reached"
+        )));
+    }
+    if goal.is_formed() && up.iter().all(|node| goal.members()[*node].priority == 0) {
+        return Err(Refusal::NoQuorum("no reachable voter would have a priority above 0".into()));
+    }
+    Ok(())
 }
 
 pub fn checked_address(text: &str) -> Result<String, Refusal> {

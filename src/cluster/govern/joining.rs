@@ -163,7 +163,7 @@ async fn take_in(
     let mut trial = Draft::of(replica.metrics().membership_config.membership());
     newcomer.check(&trial)?;
     enrol(&mut trial, newcomer.node, Member::default())?;
-    trial.finish(&replica.reachable())?;
+    trial.build()?;
     let member = newcomer.invite().await?;
     amend(replica, |draft| newcomer.check(draft).and_then(|()| enrol(draft, newcomer.node, member)))
         .await

@@ -6,6 +6,7 @@ pub mod errands;
 pub mod joining;
 pub mod placement;
 mod reconfig;
+mod roll_call;
 mod view;
 
 use openraft::raft::Precondition;
@@ -14,6 +15,8 @@ use tokio::sync::MutexGuard;
 pub use self::actions::perform;
 pub use self::draft::Draft;
 pub use self::view::topology;
+use self::draft::check_quorum;
+use self::roll_call::roll_call;
 use super::Replica;
 use crate::runtime;
 use crate::topology::Refusal;
@@ -45,10 +48,11 @@ impl<'a> Turn<'a> {
         let present = replica.metrics().membership_config;
         let mut draft = Draft::of(present.membership());
         edit(&mut draft)?;
-        let goal = draft.finish(&replica.reachable())?;
+        let goal = draft.build()?;
         if goal == *present.membership() {
             return Ok(());
         }
+        roll_call(replica, |up| check_quorum(&goal, up)).await?;
         let unchanged =
             Precondition::LastMembershipLogId { last_membership_log_id: *present.log_id() };
         let change = replica.raft.change_membership_if(goal, false, [unchanged]);

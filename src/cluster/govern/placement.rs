@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use openraft::RaftMetrics;
 
+use super::{check_quorum, roll_call};
 use crate::cluster::Replica;
 use crate::cluster::leader::Leader;
 use crate::cluster::raft::Types;
@@ -37,7 +38,9 @@ pub async fn run(replica: &Replica) -> Infallible {
         let proven =
             healthy_since.iter().filter(|(_, since)| own.is_none() || now >= **since + PROBATION);
         let best = proven.map(|(node, _)| *node).max_by_key(rank);
-        if let Some(best) = best.filter(|best| rank(best) > own) {
+        if let Some(best) = best.filter(|best| rank(best) > own)
+            && roll_call(replica, |up| check_quorum(present.membership(), up)).await.is_ok()
+        {
             tracing::info!(node = best.id, "passing leadership to a better placed node");
             transfer(replica, best).await;
             healthy_since.clear();

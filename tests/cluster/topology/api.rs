@@ -111,7 +111,6 @@ async fn what_makes_no_sense_or_would_lose_the_quorum_is_refused_with_the_reason
     refused(&cluster[3], "POST /admin/cluster/reelect", 409, "in no cluster").await;
 
     cluster[2].kill();
-    await_topology(&cluster[0], "the loss", |it| it.nodes[2].reachable == Some(false)).await;
     for line in [
         "DELETE /admin/cluster/node?id=2",
         "POST /admin/cluster/demote?id=1",

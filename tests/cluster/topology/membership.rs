@@ -1,7 +1,6 @@
 //! Changes of membership under load lose no write, no connection and no session.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use super::*;
 use crate::harness::{Writer, create, read};
@@ -145,30 +144,23 @@ async fn a_limit_on_cores_changes_the_number_of_core_threads() {
     let mut cluster = with_spares(2, 3).await;
     found(&mut cluster, 2).await;
     let all = cluster[2].config.core_plan().unwrap().len();
-    assert_eq!(core_threads(&cluster[2]), all);
+    assert_eq!(core_threads(&mut cluster[2]), all);
 
     add(&cluster[0], &cluster[2], "&maxUtilizedCores=1").await;
-    wait_until("one core", async || core_threads(&cluster[2]) == 1).await;
+    wait_until("one core", async || core_threads(&mut cluster[2]) == 1).await;
     cluster[2].serving().await;
     launch(&mut cluster[2]).await;
-    wait_until("one core after a restart", async || core_threads(&cluster[2]) == 1).await;
+    wait_until("one core after a restart", async || core_threads(&mut cluster[2]) == 1).await;
     cluster[2].serving().await;
 
     act(&cluster[0], "PATCH /admin/cluster/node?id=3&maxUtilizedCores=0").await;
-    wait_until("every core", async || core_threads(&cluster[2]) == all).await;
+    wait_until("every core", async || core_threads(&mut cluster[2]) == all).await;
     cluster[2].serving().await;
 }
 
-/// Finds the process by the config in its command line, and its cores by their threads' names.
-fn core_threads(node: &Node) -> usize {
-    let config = node.config.data_dir.with_extension("toml");
-    let list = |folder| fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
-    let text = |file| fs::read_to_string(file).unwrap_or_default();
-    let is_node =
-        |process: &PathBuf| text(process.join("cmdline")).contains(config.to_str().unwrap());
-    let threads = list("/proc".into()).filter(is_node).flat_map(|it| list(it.join("task")));
-    BTreeSet::from_iter(
-        threads.map(|it| text(it.join("comm"))).filter(|it| it.starts_with("core-")),
-    )
-    .len()
+/// Helper threads inherit their core's name, so each name counts once.
+fn core_threads(node: &mut Node) -> usize {
+    let threads = fs::read_dir(format!("/proc/{}/task", node.process().id())).unwrap().flatten();
+    let names = threads.filter_map(|thread| fs::read_to_string(thread.path().join("comm")).ok());
+    BTreeSet::from_iter(names.filter(|name| name.starts_with("core-"))).len()
 }

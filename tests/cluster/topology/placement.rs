@@ -46,7 +46,6 @@ async fn priority_0_never_leads_and_the_highest_gets_leadership_back() {
     // Node 1 is first in every order but that of priority.
     cluster[2].kill();
     await_leader(&cluster[0], 2).await;
-    await_topology(&cluster[0], "the loss", |it| it.nodes[2].reachable == Some(false)).await;
     refused(&cluster[0], "POST /admin/cluster/reelect", 409, "no other voter").await;
     refused(&cluster[0], "PATCH /admin/cluster/node?id=2&priority=0", 409, "above 0").await;
     cluster[2].start().await;
@@ -108,6 +107,7 @@ async fn a_small_commit_quorum_goes_on_with_two_of_four() {
     let writer = Writer::start(cluster[1].client().await, "/w").await;
     cluster[2].kill();
     cluster[3].kill();
+    refused(&cluster[0], "POST /admin/cluster/reelect", 409, "would lose its quorum").await;
     writer.advance(100).await;
     writer.finish().await.verify(&cluster[0].client().await).await;
 }

@@ -10,7 +10,7 @@ use openraft::ReadPolicy;
 
 use self::syntax::{Plan, Server};
 use super::joining::Newcomer;
-use super::{Draft, Turn, errands, placement, view};
+use super::{Draft, Turn, check_quorum, errands, placement, roll_call, view};
 use crate::cluster::Replica;
 use crate::cluster::raft::membership::{Member, Membership, NodeId};
 use crate::runtime;
@@ -46,7 +46,7 @@ enum Progress {
 
 async fn reconfigure(replica: &Replica, request: &Reconfig) -> Result<Progress, Refusal> {
     let turn = Turn::if_free(replica).ok_or(Objection::InProgress)?;
-    let (plan, goal) = check(replica, request)?;
+    let (plan, goal) = check(replica, request).await?;
     bring_in(&turn, &plan).await?;
     let ready = await_catch_up(replica, &plan, &goal).await?;
     if goal.votes(&replica.node) {
@@ -71,7 +71,7 @@ async fn reconfigure(replica: &Replica, request: &Reconfig) -> Result<Progress, 
 }
 
 /// ZooKeeper's checks, in its order. Nobody is called before they pass.
-fn check(replica: &Replica, request: &Reconfig) -> Result<(Plan, Membership), Refusal> {
+async fn check(replica: &Replica, request: &Reconfig) -> Result<(Plan, Membership), Refusal> {
     let present = replica.metrics().membership_config;
     let present = present.membership();
     if present.members().values().all(|member| member.peer.is_none()) {
@@ -86,7 +86,7 @@ fn check(replica: &Replica, request: &Reconfig) -> Result<(Plan, Membership), Re
     }
     let plan = Plan::parse(request, present.members().keys().map(|node| node.id))?;
 
-    let (mut draft, mut up) = (Draft::of(present), replica.reachable());
+    let (mut draft, mut presumed_up) = (Draft::of(present), BTreeSet::new());
     for server in strangers(present, &plan) {
         let known = present.with_id(server.id).next().map(|(node, _)| *node);
         let node = known.unwrap_or(NodeId { id: server.id, incarnation: 0 });
@@ -94,7 +94,7 @@ fn check(replica: &Replica, request: &Reconfig) -> Result<(Plan, Membership), Re
             node,
             Member { peer: Some(server.peer.clone()), priority: 1, ..Member::default() },
         );
-        up.insert(node);
+        presumed_up.insert(node);
     }
     let everyone = Vec::from_iter(draft.roster.members.keys().copied());
     edit(&mut draft, &plan, &everyone)?;
@@ -106,7 +106,8 @@ fn check(replica: &Replica, request: &Reconfig) -> Result<(Plan, Membership), Re
     if BTreeSet::from_iter(members.values().map(|member| &member.peer)).len() < ids.len() {
         return Err(Refusal::Invalid("two members would have one address".into()));
     }
-    let goal = draft.finish(&up)?;
+    let goal = draft.build()?;
+    roll_call(replica, |up| check_quorum(&goal, &(up | &presumed_up))).await?;
     if !request.permitted {
         return Err(Objection::NotPermitted.into());
     }
