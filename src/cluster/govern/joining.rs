@@ -1,6 +1,7 @@
 //! How nodes come in: by asking, by an operator's word, or by turning up empty at a member's
 //! address. Each starts without a vote, and is promoted once it has caught up.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::draft::checked_address;
-use super::{Draft, amend};
+use super::{Draft, amend, roll_call};
 use crate::cluster::Replica;
 use crate::cluster::leader::Leader;
 use crate::cluster::peer::message::{Admission, Request};
@@ -108,7 +109,11 @@ pub async fn add(
         draft.admit(node, Member { watcher, ..member });
         draft.set_traits(node.id, traits.clone())
     };
-    take_in(replica, &peer, id, enrol).await
+    let node = take_in(replica, &peer, id, enrol).await?;
+    // Until it has answered once, the operator would be shown that it cannot be reached.
+    let has_answered = |up: &BTreeSet<NodeId>| up.contains(&node).then_some(()).ok_or(());
+    roll_call(replica, has_answered).await.ok();
+    Ok(())
 }
 
 /// A node that the leader has called, to take it in.
@@ -157,7 +162,7 @@ async fn take_in(
     peer: &str,
     id: Option<u32>,
     enrol: impl Fn(&mut Draft, NodeId, Member) -> Result<(), Refusal>,
-) -> Result<(), Refusal> {
+) -> Result<NodeId, Refusal> {
     let mut newcomer = Newcomer::reach(replica, peer, id).await?;
     // An invitation cannot be taken back, so a request that must fail does so first.
     let mut trial = Draft::of(replica.metrics().membership_config.membership());
@@ -166,7 +171,8 @@ async fn take_in(
     trial.build()?;
     let member = newcomer.invite().await?;
     amend(replica, |draft| newcomer.check(draft).and_then(|()| enrol(draft, newcomer.node, member)))
-        .await
+        .await?;
+    Ok(newcomer.node)
 }
 
 /// Takes back members that have lost their data. One that an operator added has no config that

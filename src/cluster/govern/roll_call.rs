@@ -9,14 +9,13 @@ use crate::cluster::Replica;
 use crate::cluster::raft::Types;
 use crate::cluster::raft::membership::NodeId;
 use crate::runtime;
-use crate::topology::Refusal;
 
 /// Returns as soon as the nodes that answer a new heartbeat pass `check`, and otherwise its last
 /// refusal. This node is among them.
-pub async fn roll_call(
+pub async fn roll_call<E>(
     replica: &Replica,
-    check: impl Fn(&BTreeSet<NodeId>) -> Result<(), Refusal>,
-) -> Result<(), Refusal> {
+    check: impl Fn(&BTreeSet<NodeId>) -> Result<(), E>,
+) -> Result<(), E> {
     let called = runtime::now();
     let answered = |metrics: &RaftMetrics<Types>| -> BTreeSet<NodeId> {
         let waited = runtime::now() - called;
