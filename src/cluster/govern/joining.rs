@@ -170,8 +170,10 @@ async fn take_in(
     enrol(&mut trial, newcomer.node, Member::default())?;
     trial.build()?;
     let member = newcomer.invite().await?;
-    amend(replica, |draft| newcomer.check(draft).and_then(|()| enrol(draft, newcomer.node, member)))
-        .await?;
+    amend(replica, |draft| {
+        newcomer.check(draft).and_then(|()| enrol(draft, newcomer.node, member))
+    })
+    .await?;
     Ok(newcomer.node)
 }
 

@@ -14,9 +14,9 @@ use tokio::sync::MutexGuard;
 
 pub use self::actions::perform;
 pub use self::draft::Draft;
-pub use self::view::topology;
 use self::draft::check_quorum;
 use self::roll_call::roll_call;
+pub use self::view::topology;
 use super::Replica;
 use crate::runtime;
 use crate::topology::Refusal;

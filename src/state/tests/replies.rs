@@ -6,12 +6,20 @@ use crate::wire::{Acl, ErrorCode, Malformed, MultiHeader, OpCode, Reader, Stat};
 pub(super) fn describe(opcode: i32, error: ErrorCode, body: &[u8]) -> Vec<String> {
     let reader = &mut Reader::new(body);
     let lines = match OpCode::from_code(opcode).filter(|_| error == ErrorCode::Ok) {
+        None if error == ErrorCode::ReconfigDisabled => vec![petition(reader).unwrap()],
         None => vec![error.name().to_owned()],
         Some(OpCode::Multi | OpCode::MultiRead) => items(reader).unwrap(),
         Some(opcode) => vec![success(opcode, reader).unwrap()],
     };
     assert_eq!(reader.rest(), b"", "surplus bytes after {lines:?}");
     lines
+}
+
+/// What the state hands back to a shard that may take a `reconfig` up.
+fn petition(reader: &mut Reader) -> Result<String, Malformed> {
+    (0..3).try_for_each(|_| reader.text().map(drop))?;
+    reader.i64()?;
+    Ok(format!("ReconfigDisabled permitted={}", reader.bool()?))
 }
 
 fn items(reader: &mut Reader) -> Result<Vec<String>, Malformed> {
