@@ -40,6 +40,7 @@ impl Core {
         let request = self.dequeue(connection, Pending::is_reconfig).expect("it is the oldest");
         self.wake_for_output(connection);
         self.reply(connection, request.header, request.since, self.version.zxid(), error, body);
+        self.account(connection);
     }
 
     /// The new config and its Stat. `None` until this shard has that config too, so that the watch
