@@ -18,9 +18,6 @@ use crate::config::{self, Config};
 use crate::runtime::{self, ExecutorOptions, StartError};
 use crate::shard::{self, Shared, TlsError};
 
-/// Files that are not clients: the log, peers, rings.
-const RESERVED_FILES: u64 = 256;
-
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -46,7 +43,7 @@ pub fn run(config: Config) -> Result<(), Error> {
     let plan = restart::within_limit(full_plan.clone());
     let shard_count = plan.iter().filter(|core| core.serves_clients).count();
     let shared = Shared::new(&config, shard_count)?;
-    let file_limit = raise_file_limit();
+    raise_file_limit();
     let Ports { clients, peer, admin, metrics } = Ports::open(&config, shard_count)?;
 
     let (hub, links) = Hub::new(shard_count);
@@ -79,7 +76,8 @@ pub fn run(config: Config) -> Result<(), Error> {
         id = config.id,
         client = %config.client_address(),
         cores = plan.len(),
-        clients_max = file_limit.saturating_sub(RESERVED_FILES),
+        clients_max = shared.capacity.connections,
+        memory_mib = shared.capacity.memory_bytes >> 20,
         "Ringkeeper {} is starting",
         env!("CARGO_PKG_VERSION"),
     );
@@ -119,11 +117,10 @@ fn abort_on_panic() {
     }));
 }
 
-/// Takes all the open files that the process is allowed, and returns their number.
-fn raise_file_limit() -> u64 {
+/// Takes all the open files that the process is allowed.
+fn raise_file_limit() {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
-    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 fn stop_signal() -> io::Result<impl Future<Output = ()>> {

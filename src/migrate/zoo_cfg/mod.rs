@@ -74,6 +74,8 @@ fn translate_clients(settings: &mut Settings, config: &mut Config) -> Result<(),
     clients.max_session_timeout_ms = timeout_ms("maxSessionTimeout", 20)?;
     let per_address: Option<i32> = settings.number("maxClientCnxns")?;
     clients.connections_per_address = per_address.map_or(0, |limit| limit.max(0) as usize);
+    let total: Option<i32> = settings.number("maxCnxns")?;
+    clients.connections_max = total.filter(|limit| *limit > 0).map(|limit| limit as usize);
     clients.read_only = settings.is_on("readonlymode.enabled")?;
     clients.reconfig = settings.is_on("reconfigEnabled")?;
 
