@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
@@ -47,7 +48,9 @@ fn fill(state: &State, folder: &Path, progress: &ProgressBar) -> io::Result<Expo
     let mut exported = Exported { snapshot: name.into(), ..Exported::default() };
 
     fs::create_dir_all(folder)?;
-    let mut file = File::create_new(folder.join(&exported.snapshot))?;
+    // It holds all the data that ACLs guard.
+    let path = folder.join(&exported.snapshot);
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
     snapshot::write(state, &mut file, |znode| {
         exported.ttl_nodes += u64::from(znode.stat.has_ttl());
         let value_bytes = znode.data.map_or(0, <[u8]>::len);

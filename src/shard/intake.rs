@@ -51,7 +51,12 @@ impl Shard {
                 resume_if(connection.has_room(core.holdings.room()))
             }
             (Phase::Open, Some(Stall::Space)) => resume_if(connection.granted_bytes > 0),
-            (Phase::Open, Some(Stall::Update)) => resume_if(!core.is_updating),
+            // Also if a new update began between its wake-up and its turn.
+            (Phase::Open, Some(Stall::Update)) if core.is_updating => {
+                core.held_back.push(key);
+                Appetite::Wait
+            }
+            (Phase::Open, Some(Stall::Update)) => Appetite::Resume,
             (Phase::Open, Some(Stall::Barrier)) => resume_if(connection.is_settled()),
             _ if connection.input_ended => Appetite::Wait,
             // Also when the bytes will be ignored: closing on unread ones would reset the socket.
@@ -153,10 +158,8 @@ impl Core {
             }
             *budget = budget.saturating_sub(1);
         };
-        match connection.stall {
-            Some(Stall::Credit) => self.starved.push_back(connection.key),
-            Some(Stall::Update) => self.held_back.push(connection.key),
-            _ => {}
+        if let Some(Stall::Credit) = connection.stall {
+            self.starved.push_back(connection.key);
         }
         self.publish_watch_counts();
         bytes.len() - rest.len()

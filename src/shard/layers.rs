@@ -84,14 +84,13 @@ impl Layers {
         Ok(used.is_some())
     }
 
-    /// Takes whole frames, and also seals whatever TLS itself has to say.
+    /// Takes frames, or slices of a long one, and also seals whatever TLS itself has to say.
     pub fn seal(&mut self, frames: &[u8], last: bool, pool: &mut Pool<Vec<u8>>) {
         let mut packed = Buffer::default();
         let mut frames = frames;
-        if self.blocks.is_some()
-            && let Some(length) = frames.first_chunk()
-        {
-            let greeting = if self.greeted { 0 } else { 4 + u32::from_be_bytes(*length) as usize };
+        if self.blocks.is_some() && !frames.is_empty() {
+            let length = frames.first_chunk().filter(|_| !self.greeted);
+            let greeting = length.map_or(0, |length| 4 + u32::from_be_bytes(*length) as usize);
             self.greeted = true;
             packed.extend(&frames[..greeting], pool);
             compressed::compress(&frames[greeting..], packed.back(pool));
@@ -110,5 +109,20 @@ impl Layers {
             }
         }
         packed.consume(packed.len(), pool);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slice_shorter_than_a_length_is_compressed_too() {
+        let (mut layers, mut pool) = (Layers::default(), Pool::default());
+        (layers.blocks, layers.greeted) = (Some(Default::default()), true);
+        layers.seal(b"ab", false, &mut pool);
+        let mut plain = Vec::new();
+        compressed::expand(layers.sealed.as_slice(), &mut plain).unwrap();
+        assert_eq!(plain, b"ab");
     }
 }

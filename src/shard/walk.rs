@@ -87,6 +87,8 @@ impl Shard {
         self.core.version = version;
         for key in self.unblocked.drain(..) {
             if let Some(connection) = self.connections.live(key) {
+                // It may have sent the reply to its write, and gone back to sleep, in an earlier slice.
+                self.core.wake_for_output(connection);
                 self.core.answer_waiting(connection);
                 self.core.account(connection);
             }

@@ -49,7 +49,9 @@ impl<'a> Turn<'a> {
         let mut draft = Draft::of(present.membership());
         edit(&mut draft)?;
         let goal = draft.build()?;
-        if goal == *present.membership() {
+        // A change that is not committed yet may still be lost.
+        if goal == *present.membership() && present == replica.metrics().committed_membership_config
+        {
             return Ok(());
         }
         roll_call(replica, |up| check_quorum(&goal, up)).await?;

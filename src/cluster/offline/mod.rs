@@ -81,7 +81,11 @@ pub fn rewind(
             (None, Until::End) => Replay::new(&node, node.newest_image().await?),
             (None, _) => Replay::new(&node, node.oldest_image().await?),
         };
-        replay.finish_at(until).await
+        let state = replay.finish_at(until).await?;
+        if until == Until::End && state.zxid() == 0 {
+            return Err(Error::NeverJoined(directories.data_dir.clone()));
+        }
+        Ok(state)
     })
 }
 

@@ -92,3 +92,19 @@ fn a_stopping_shard_answers_what_it_has_begun_and_begins_nothing() {
     assert_eq!(drained.try_recv(), Err(TryRecvError::Disconnected));
     assert!(rig.state.inspect("/late").is_none());
 }
+
+#[test]
+fn a_read_behind_a_write_is_sent_when_its_update_ends_in_a_later_slice() {
+    let mut rig = Rig::new();
+    let (reader, writer) = (rig.connect(0), rig.connect(0));
+    rig.send(writer, &[create("/mine"), create("/watched")]);
+    rig.commit();
+    for _ in 0..1000 {
+        let watcher = rig.connect(0);
+        rig.ask(watcher, &[watch("/watched")]);
+    }
+    rig.send(reader, &[set("/mine", "new"), get("/mine")]);
+    rig.send(writer, &[set("/watched", "new")]);
+    rig.commit();
+    assert_eq!(rig.heard(reader).len(), 2);
+}
