@@ -39,6 +39,8 @@ pub enum Error {
 /// Serves until SIGTERM or SIGINT. The cores stop only with the process, which is always safe.
 pub fn run(config: Config) -> Result<(), Error> {
     abort_on_panic();
+    // Faulting in one huge page stalls a core for milliseconds, which shows in TP99.
+    rustix::thread::disable_transparent_huge_pages(true).ok();
     let (full_plan, secret) = (config.core_plan()?, config.secret()?);
     let plan = restart::within_limit(full_plan.clone());
     let shard_count = plan.iter().filter(|core| core.serves_clients).count();

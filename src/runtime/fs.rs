@@ -21,7 +21,7 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    /// At least `bytes`, and a whole number of sectors.
+    /// Zeros: at least `bytes`, and a whole number of sectors.
     pub fn new(bytes: usize) -> Self {
         let bytes = bytes.max(1).next_multiple_of(SECTOR_BYTES);
         let mut memory: Vec<u8> = Vec::with_capacity(bytes + SECTOR_BYTES);

@@ -37,7 +37,8 @@ const STARTING_BYTES: u64 = 256 << 10;
 const SPARES_MAX: usize = 8;
 
 const ZERO_PIECE_BYTES: u64 = 256 << 10;
-const ZERO_PAUSE_MIN: Duration = Duration::from_micros(500);
+/// At most 64 MB a second: virtual disks throttle bursts, and commits would wait with the zeros.
+const ZERO_PAUSE_MIN: Duration = Duration::from_millis(4);
 /// Zeroing pauses this many times as long as its last piece took, leaving the disk to commits.
 const ZERO_PAUSE_FACTOR: u32 = 2;
 
@@ -247,8 +248,8 @@ impl Segments {
                 return Ok(());
             }
             let bytes = ZERO_PIECE_BYTES.min(capacity - offset);
-            let mut zeros = Buffer::new(bytes as usize);
-            zeros.fill(0);
+            let zeros = Buffer::new(bytes as usize);
+
             let started = runtime::now();
             file.write_at(offset, zeros).await.during("write", file.path())?;
             pause = ZERO_PAUSE_MIN.max((runtime::now() - started) * ZERO_PAUSE_FACTOR);
