@@ -6,10 +6,11 @@
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io;
+use std::ops::Range;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use futures_util::future::select;
+use futures_util::future::{Either, select};
 use tokio::sync::mpsc;
 
 use super::Replica;
@@ -20,11 +21,13 @@ use super::proposer::Proposer;
 use crate::runtime;
 use crate::shard::link::Proposal;
 
-const RETRY_DELAY: Duration = Duration::from_millis(10);
+/// A leader that was elected a moment ago may refuse a batch, so the first retries come quickly.
+const RETRY_DELAYS: Range<Duration> = Duration::from_micros(500)..Duration::from_millis(16);
 /// Large writes get more time before they are sent again: we allow for 10 MB a second.
 const COMMIT_TIME_PER_BYTE: Duration = Duration::from_nanos(100);
 
 pub async fn run(replica: &Replica, mut proposals: mpsc::Receiver<Proposal>) -> Infallible {
+    let mut delay = RETRY_DELAYS.start;
     loop {
         // A node that does not serve has no client waiting, and may be no member.
         replica.role.subscribe().wait_for(Option::is_some).await.ok();
@@ -32,9 +35,13 @@ pub async fn run(replica: &Replica, mut proposals: mpsc::Receiver<Proposal>) -> 
         let forward = async {
             let Err(error) = forward(replica, &leader, &mut proposals).await;
             tracing::debug!("forwarding starts over: {error}");
-            runtime::sleep(RETRY_DELAY).await;
+            runtime::sleep(delay).await;
         };
-        select(pin!(replica.leader.replaced(&leader)), pin!(forward)).await;
+        let is_replaced = matches!(
+            select(pin!(replica.leader.replaced(&leader)), pin!(forward)).await,
+            Either::Left(_)
+        );
+        delay = if is_replaced { RETRY_DELAYS.start } else { RETRY_DELAYS.end.min(2 * delay) };
     }
 }
 
