@@ -1,12 +1,13 @@
 """Two ClickHouse 18.16 servers replicate a table, and go on when the ensemble's leader dies."""
 
 import http.client
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import programs
 from harness.context import Context
-from harness.ensembles import Ensemble
+from harness.ensembles import Ensemble, Node
 from harness.expect import expect
 from harness.processes import HOST, PATIENCE_S, Daemon, free_port, wait_for
 
@@ -38,7 +39,7 @@ class QueryError(OSError):
 
 
 class Replica(Daemon):
-    def __init__(self, directory: Path, ensemble: Ensemble) -> None:
+    def __init__(self, directory: Path, nodes: Sequence[Node]) -> None:
         self.name = directory.name
         self._port = free_port()
         directory.mkdir()
@@ -50,7 +51,7 @@ class Replica(Daemon):
                 tcp_port=free_port(),
                 interserver_port=free_port(),
                 directory=directory,
-                nodes=zookeeper_nodes([node.port for node in ensemble.nodes]),
+                nodes=zookeeper_nodes([node.port for node in nodes]),
             )
         )
         root = programs.clickhouse()
@@ -112,15 +113,13 @@ def replicate(replicas: list[Replica]) -> None:
 def insert_while_the_leader_dies(replicas: list[Replica], ensemble: Ensemble) -> None:
     leader = ensemble.leader()
     with ThreadPoolExecutor(len(replicas)) as pool:
-
-        def submit(blocks: range) -> list[Future[None]]:
-            return [pool.submit(replicas[block % 2].retry, insert(block)) for block in blocks]
-
-        # Some inserts are under way when the leader dies, and some start only afterwards.
-        inserts = submit(range(1, BLOCKS - 10))
+        # Only the first replica, whose nodes survive, is inserting when the leader dies. One that
+        # loses its connection amid a commit shows that part for five minutes, committed or not.
+        early, late = range(1, BLOCKS - 10), range(BLOCKS - 10, BLOCKS)
+        inserts = [pool.submit(replicas[0].retry, insert(block)) for block in early]
         inserts[BLOCKS // 2].result()
         leader.kill()
-        inserts += submit(range(BLOCKS - 10, BLOCKS))
+        inserts += [pool.submit(replicas[block % 2].retry, insert(block)) for block in late]
         for pending in inserts:
             pending.result()
     agree(replicas, dict.fromkeys(range(BLOCKS * BLOCK_ROWS), 1))
@@ -143,11 +142,16 @@ def merge_and_mutate(replicas: list[Replica]) -> None:
     agree(replicas, {key: 1 if key % 2 else 7 for key in range(BLOCKS * BLOCK_ROWS) if key % 3})
 
 
+def followers(ensemble: Ensemble) -> list[Node]:
+    leader = ensemble.leader()
+    return [node for node in ensemble.nodes if node is not leader]
+
+
 def run(context: Context) -> None:
     with (
         context.ensemble() as ensemble,
-        Replica(context.directory / "one", ensemble) as one,
-        Replica(context.directory / "two", ensemble) as two,
+        Replica(context.directory / "one", followers(ensemble)) as one,
+        Replica(context.directory / "two", ensemble.nodes) as two,
     ):
         replicas = [one, two]
         for replica in replicas:

@@ -135,8 +135,8 @@ def run(context: Context) -> None:
     with (
         context.reference(3, SETTINGS) as ensemble,
         patient_session(ensemble.connect_string) as client,
-        Replica(context.directory / "one", ensemble) as one,
-        Replica(context.directory / "two", ensemble) as two,
+        Replica(context.directory / "one", ensemble.nodes) as one,
+        Replica(context.directory / "two", ensemble.nodes) as two,
     ):
         nodes, replicas, session = ensemble.nodes, [one, two], client.client_id
         zookeeper_commands = [node.command for node in nodes]
