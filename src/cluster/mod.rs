@@ -29,6 +29,7 @@ mod startup;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::try_join;
 
 pub use self::error::Error;
@@ -69,12 +70,13 @@ pub async fn run(
     hub: Hub,
     stop: impl Future<Output = ()>,
 ) -> Result<Exit, Error> {
-    let mut stop = std::pin::pin!(stop);
+    // A disk can fail after the stop was asked for, and both parts below must then see it.
+    let stop = stop.shared();
     let failure = match startup::open(&config).await {
         Ok(files) => {
             let shards = hub.shards.clone();
             let failure =
-                take_part(config.clone(), secret, peer_socket, hub, files, &mut stop).await?;
+                take_part(config.clone(), secret, peer_socket, hub, files, stop.clone()).await?;
             let Some(failure) = failure else { return Ok(Exit::Stopped) };
             for shard in shards {
                 shard.send(ToShard::Serving(None)).await.ok();
