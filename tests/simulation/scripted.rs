@@ -75,3 +75,16 @@ fn a_start_makes_durable_the_snapshot_that_a_crash_left_unsynced() {
         })
     });
 }
+
+#[test]
+fn a_node_stops_although_its_disk_fails_meanwhile() {
+    assert_survives(0..3, |nemesis, seed| {
+        Box::pin(async move {
+            until_all_serve(nemesis).await;
+            nemesis.world.sleep(Duration::from_millis(500)).await;
+            let node = &nemesis.nodes[seed as usize];
+            node.host.disk.state().sound_writes = Some(0);
+            node.ask_to_stop();
+        })
+    });
+}
