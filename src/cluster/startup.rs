@@ -3,7 +3,7 @@
 
 use super::Error;
 use super::archive::{Archive, SEED_INDEX};
-use super::identity::Identity;
+use super::identity::{ClusterId, Identity};
 use super::image::Image;
 use super::raft::LogStore;
 use crate::config::Config;
@@ -72,6 +72,11 @@ async fn resume(config: &Config, dir: &DataDir, stored: Option<Identity>) -> Res
         return Err(Error::Incomplete(format!("this node's log is not in {path:?}")));
     }
     let image = archive.restore(log.purged()).await?;
+    // Only a founder has a history and no cluster. Its greeting must say so from the start, or
+    // another node with the same import would found a second one.
+    if has_history(&log, &archive) {
+        identity.cluster.get_or_insert_with(ClusterId::random);
+    }
     identity.epoch += 1;
     identity.save(dir).await?;
     Ok(Files { dir: dir.clone(), identity, log, archive, image })

@@ -88,3 +88,8 @@ fn a_node_stops_although_its_disk_fails_meanwhile() {
         })
     });
 }
+
+#[test]
+fn one_import_founds_one_cluster_although_its_founder_cannot_note_that() {
+    Scenario::of(4211).run().verdict.unwrap_or_else(|violation| panic!("{violation}"));
+}
