@@ -1,24 +1,11 @@
 """The cases of scripts/benchmark, how one is measured, and the report."""
 
-import json
-import os
-import platform
-import re
-import shlex
-import subprocess
-import sys
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-from harness import programs
 from harness.ensembles import Ensemble, Ringkeeper, Settings, ZooKeeper
-
-SERVER = programs.TARGET / "release/ringkeeper"
-LOADGEN = programs.TARGET / "release/ringkeeper-loadgen"
-NODES = programs.TARGET / "benchmark-nodes"
-
-Json = dict[str, Any]
+from harness.load import addresses, loadgen
+from harness.report import NODES, SERVER, Json, figure, table
 
 
 @dataclass(frozen=True)
@@ -68,15 +55,16 @@ def measure(case: Case, plan: Plan, chart: Path) -> Json:
     heap = Settings(java_options=[f"-Xms{plan.heap_gib}g", f"-Xmx{plan.heap_gib}g"])
     with ZooKeeper(NODES / "zookeeper", settings=heap) as zookeeper:
         # The JIT compiles by count of calls, so even a slow case warms up at full speed.
-        warm_up = _loadgen(
+        warm_up = loadgen(
             "run",
             _addresses(zookeeper),
             *Case(case.workload, max(case.connections, 12), max(case.depth, 4)).options,
             "--warm-up=0s",
+            "--clean-up",
             f"--duration={plan.warm_up_seconds}s",
         )
         with Ringkeeper(SERVER, NODES / "ringkeeper") as ringkeeper:
-            comparison = _loadgen(
+            comparison = loadgen(
                 "compare",
                 *(f"{side.name}={_addresses(side)}" for side in (ringkeeper, zookeeper)),
                 f"--first-pids={','.join(map(str, ringkeeper.pids))}",
@@ -85,90 +73,31 @@ def measure(case: Case, plan: Plan, chart: Path) -> Json:
                 f"--rounds={plan.rounds}",
                 f"--duration={plan.seconds}s",
                 f"--svg={chart}",
+                "--clean-up",
             )
     return {**comparison, "zookeeper_warm_up": warm_up}
-
-
-def _loadgen(*arguments: str) -> Json:
-    result: Json = json.loads(
-        subprocess.check_output([LOADGEN, *arguments, "--clean-up", "--json"])
-    )
-    return result
 
 
 def _addresses(ensemble: Ensemble) -> str:
     """The leader comes last, so that a single client meets a follower on either side."""
     leader = ensemble.leader()
-    return ",".join(node.address for node in sorted(ensemble.nodes, key=lambda n: n is leader))
+    return addresses(sorted(ensemble.nodes, key=lambda node: node is leader))
 
 
-def hardware() -> str:
-    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    file_system = subprocess.check_output(["df", "--output=fstype", programs.TARGET], text=True)
-    java = subprocess.check_output(["java", "--version"], text=True)
-    return (
-        f"{len(os.sched_getaffinity(0))} CPUs ({model[1] if model else platform.machine()}), "
-        f"{memory / 2**30:.0f} GiB, {file_system.split()[-1]}, Linux {platform.release()}, "
-        f"{java.splitlines()[0]}"
-    )
-
-
-def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-@dataclass
-class Results:
-    plan: Plan
-    command: str = field(default_factory=lambda: shlex.join(["scripts/benchmark", *sys.argv[1:]]))
-    hardware: str = field(default_factory=hardware)
-    cases: dict[str, Json] = field(default_factory=dict)
-
-    def save(self, directory: Path) -> None:
-        (directory / "results.json").write_text(json.dumps(asdict(self), indent=1) + "\n")
-        (directory / "results.md").write_text(self.markdown())
-
-    def problems(self) -> list[str]:
-        return [
-            f"{name}, {side['name']}: {kind}: {count}"
-            for name, comparison in self.cases.items()
-            for side in comparison["ensembles"]
-            for kind, count in [
-                *side["median"]["errors"].items(),
-                ("reconnects", side["median"]["reconnects"]),
-            ]
-            if count
-        ]
-
-    def markdown(self) -> str:
-        columns = {
-            "TP50, ms": "tp50_ms",
-            "TP99, ms": "tp99_ms",
-            "TP99.9, ms": "tp999_ms",
-            "Server CPU per request, µs": "server_cpu_us_per_request",
-        }
-        rows = [["Case", "Requests/s", "Ratio", *columns], ["---", *["--:"] * (len(columns) + 2)]]
-        for name, comparison in self.cases.items():
-            ours, theirs = (side["median"] for side in comparison["ensembles"])
-            rate = "requests_per_second"
-            rates, *others = (
-                f"{_figure(ours[key])} / {_figure(theirs[key])}"
-                for key in (rate, *columns.values())
-            )
-            ratio = _figure(ours[rate] / theirs[rate] if theirs[rate] else None)
-            rows.append([f"[{name}]({name}.svg)", rates, ratio, *others])
-        plan = self.plan
-        lines = [
-            f"Ringkeeper / ZooKeeper, three nodes each: the median of {plan.rounds} rounds of "
-            f"{plan.seconds} s.",
-            f"ZooKeeper had {plan.heap_gib} GiB of heap per node and {plan.warm_up_seconds} s of "
-            "warm-up.",
-            "",
-            *(f"| {' | '.join(row)} |" for row in rows),
-            "",
-            f"- Command: `{self.command}`",
-            f"- Hardware, shared by the nodes and the load: {self.hardware}",
-            f"- Errors and reconnects: {'; '.join(self.problems()) or 'none'}",
-        ]
-        return "\n".join(lines) + "\n"
+def cases_table(cases: dict[str, Json]) -> str:
+    columns = {
+        "TP50, ms": "tp50_ms",
+        "TP99, ms": "tp99_ms",
+        "TP99.9, ms": "tp999_ms",
+        "Server CPU per request, µs": "server_cpu_us_per_request",
+    }
+    rows = []
+    for name, comparison in cases.items():
+        ours, theirs = (side["median"] for side in comparison["ensembles"])
+        rate = "requests_per_second"
+        rates, *others = (
+            f"{figure(ours[key])} / {figure(theirs[key])}" for key in (rate, *columns.values())
+        )
+        ratio = ours[rate] / theirs[rate] if theirs[rate] else None
+        rows.append([f"[{name}]({name}.svg)", rates, figure(ratio), *others])
+    return table(["Case", "Requests/s", "Ratio", *columns], rows)

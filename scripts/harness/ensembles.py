@@ -77,6 +77,14 @@ class Node(Daemon):
             connection.sendall(word.encode())
             return b"".join(iter(lambda: connection.recv(65536), b"")).decode()
 
+    def figures(self, word: str) -> dict[str, int]:
+        """The whole numbers of `mntr` or `lgif`."""
+        lines = re.findall(r"^(\S+)\t(\d+)$", self.word(word), re.MULTILINE)
+        return {key: int(value) for key, value in lines}
+
+    def znodes(self) -> int:
+        return self.figures("mntr")["zk_znode_count"]
+
     def mode(self) -> str | None:
         """`leader`, `follower`, `standalone` and so on, or None while the node does not serve."""
         self.assert_alive()

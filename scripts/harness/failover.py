@@ -1,18 +1,16 @@
 """How long writes pause without a leader, and whether load alone causes elections."""
 
-import json
 import os
-import re
 import signal
 import statistics
-import subprocess
 import time
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.benchmark import LOADGEN, NODES, SERVER, Json
 from harness.ensembles import Ensemble, Node, Ringkeeper, ZooKeeper
+from harness.load import Load, addresses, plant
 from harness.processes import wait_for
+from harness.report import NODES, SERVER, Json, table
 
 #: The signal, and the seconds that the load goes on after it. ZooKeeper's followers wait ten
 #: seconds for a frozen leader.
@@ -20,9 +18,8 @@ FAULTS = {"killed": (signal.SIGKILL, 5), "frozen": (signal.SIGSTOP, 20)}
 SECONDS_BEFORE_FAULT = 3
 
 
-def _load(nodes: Sequence[Node], seconds: int, *options: str) -> list[str]:
-    addresses = ",".join(node.address for node in nodes)
-    return [str(LOADGEN), "run", addresses, f"--duration={seconds}s", "--json", *options]
+def _load(nodes: Sequence[Node], seconds: int, *options: str) -> Load:
+    return Load("run", addresses(nodes), f"--duration={seconds}s", *options)
 
 
 def _pause(ensemble: Ensemble, fault: str) -> Json:
@@ -31,15 +28,11 @@ def _pause(ensemble: Ensemble, fault: str) -> Json:
     leader = ensemble.leader()
     followers = [node for node in ensemble.nodes if node is not leader]
     shape = ["--workload=churn", "--connections=12", "--warm-up=1s"]
-    command = _load(followers, SECONDS_BEFORE_FAULT + seconds_after, *shape)
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as load:
-        try:
-            wait_for("the load", lambda: "Connections: 1\n" not in followers[0].word("srvr"))
-            time.sleep(SECONDS_BEFORE_FAULT)
-            os.kill(leader.pid, number)
-            report: Json = json.loads(load.communicate()[0])
-        finally:
-            load.kill()
+    with _load(followers, SECONDS_BEFORE_FAULT + seconds_after, *shape) as load:
+        wait_for("the load", lambda: "Connections: 1\n" not in followers[0].word("srvr"))
+        time.sleep(SECONDS_BEFORE_FAULT)
+        os.kill(leader.pid, number)
+        report = load.result()
     ensemble.restart(leader)
     # Else the pause would be only the part of it that fell within the run.
     if not report["timeline"][-1]["requests_per_second"]:
@@ -63,14 +56,14 @@ def soak(seconds: int, znodes: int) -> Json:
         return [node.log.read_text().count(text) for node in ensemble.nodes]
 
     def term(ensemble: Ensemble) -> int:
-        return int(re.findall(r"last_log_term\t(\d+)", ensemble.leader().word("lgif"))[0])
+        return ensemble.leader().figures("lgif")["last_log_term"]
 
     with Ringkeeper(SERVER, NODES / "ringkeeper") as ensemble:
-        fill = [f"--nodes={znodes}", "--only=srvr", "--samples=1"]
-        subprocess.check_output([LOADGEN, "requests", ensemble.leader().address, *fill])
+        plant(ensemble.leader(), znodes)
         first_term, saved = term(ensemble), count(ensemble, "saved a snapshot")
         shape = ["--workload=churn", "--connections=12", "--depth=64"]
-        report = json.loads(subprocess.check_output(_load(ensemble.nodes, seconds, *shape)))
+        with _load(ensemble.nodes, seconds, *shape) as load:
+            report = load.result()
         snapshots = zip(saved, count(ensemble, "saved a snapshot"), strict=True)
         return {
             "znodes": znodes,
@@ -88,10 +81,6 @@ def _trouble(reports: Sequence[Json]) -> list[str]:
     return [str(sum(report["reconnects"] for report in reports)), kinds or "0"]
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
-
-
 def pauses_table(pauses: dict[str, Json]) -> str:
     rows = []
     for fault, servers in pauses.items():
@@ -101,7 +90,7 @@ def pauses_table(pauses: dict[str, Json]) -> str:
             figures = [statistics.median(lengths), lengths[-1], slowest]
             rows.append([fault, name, *(f"{ms:,.0f}" for ms in figures), *_trouble(reports)])
     lengths_header = ["Median pause, ms", "Longest pause, ms", "Slowest write, ms"]
-    return _table(["Leader", "Server", *lengths_header, "Reconnects", "Errors"], rows)
+    return table(["Leader", "Server", *lengths_header, "Reconnects", "Errors"], rows)
 
 
 def soak_table(result: Json) -> str:
@@ -114,4 +103,4 @@ def soak_table(result: Json) -> str:
         "Snapshots by node": ", ".join(map(str, result["snapshots"])),
         "Elections": str(result["elections"]),
     }
-    return _table([*cells, "Reconnects", "Errors"], [[*cells.values(), *_trouble([report])]])
+    return table([*cells, "Reconnects", "Errors"], [[*cells.values(), *_trouble([report])]])

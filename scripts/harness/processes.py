@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import shlex
 import signal
 import socket
@@ -93,6 +94,11 @@ class Daemon:
     def pid(self) -> int:
         assert self._process, "the process is not running"
         return self._process.pid
+
+    def memory_bytes(self, key: str = "VmRSS") -> int:
+        """A line of /proc/PID/status. `VmHWM` is the peak of resident memory."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.findall(rf"{key}:\s*(\d+)", status)[0]) * 1024
 
     def start(self) -> None:
         """Starts the process. The kernel kills it when the calling thread ends, come what may."""
