@@ -126,6 +126,10 @@ pub struct Load {
     /// Further connections that only ping
     #[arg(long, default_value_t = 0, value_parser = count(0, 10_000_000))]
     pub idle: usize,
+    /// The session timeout that every connection asks for
+    #[arg(long, default_value = "30s", value_parser = positive_duration)]
+    #[serde(rename = "session_timeout_seconds", serialize_with = "seconds")]
+    pub session_timeout: Duration,
     /// Delete the znodes afterwards
     #[arg(long)]
     pub clean_up: bool,

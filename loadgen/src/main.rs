@@ -9,6 +9,7 @@ mod output;
 mod protocol;
 mod requests;
 mod session;
+mod source;
 mod stats;
 mod tree;
 mod workload;

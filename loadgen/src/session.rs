@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::protocol::{Credentials, Pipeline, Reply, take_frame};
 
+const TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const WORD_REPLY_BYTES_MAX: u64 = 1 << 20;
 
@@ -42,7 +43,7 @@ impl Session {
 
     fn handshake(&mut self) -> Result<()> {
         let mut credentials = Credentials::default();
-        self.pipeline.handshake(&credentials);
+        self.pipeline.handshake(&credentials, TIMEOUT);
         self.send()?;
         loop {
             self.receive()?;
@@ -85,7 +86,7 @@ impl Session {
 
     fn receive(&mut self) -> Result<()> {
         let count = self.stream.read(&mut self.scratch).map_err(|error| match error.kind() {
-            io::ErrorKind::WouldBlock => anyhow!("no reply in {:?}", Credentials::TIMEOUT),
+            io::ErrorKind::WouldBlock => anyhow!("no reply in {TIMEOUT:?}"),
             _ => error.into(),
         })?;
         ensure!(count > 0, "the server closed the connection");
@@ -115,7 +116,7 @@ fn connect(server: SocketAddr) -> Result<TcpStream> {
     let stream = TcpStream::connect_timeout(&server, CONNECT_TIMEOUT)
         .with_context(|| format!("cannot reach {server}; check that a server listens there"))?;
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(Credentials::TIMEOUT))?;
-    stream.set_write_timeout(Some(Credentials::TIMEOUT))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.set_write_timeout(Some(TIMEOUT))?;
     Ok(stream)
 }

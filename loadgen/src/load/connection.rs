@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use mio::event::Event;
@@ -15,10 +15,8 @@ use super::Shared;
 use super::schedule::Nanos;
 use super::tally::Tally;
 use crate::protocol::{Credentials, Fault, Pipeline, Reply, take_frame};
+use crate::source;
 use crate::workload::Generator;
-
-/// One source address has only some 28,000 ports, so idle connections use several.
-const IDLE_SOURCE_ADDRESSES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Phase {
@@ -62,7 +60,7 @@ impl<'a> Connection<'a> {
             index,
             generator: None,
             phase: Phase::Down,
-            timeout: Credentials::TIMEOUT,
+            timeout: shared.session_timeout,
             stream: None,
             attempts: 0,
             credentials: Credentials::default(),
@@ -94,9 +92,8 @@ impl<'a> Connection<'a> {
         let socket = Socket::new(Domain::for_address(server), Type::STREAM, None)?;
         socket.set_nonblocking(true)?;
         socket.set_tcp_nodelay(true)?;
-        if self.generator.is_none() && server.is_ipv4() && server.ip().is_loopback() {
-            let source = Ipv4Addr::new(127, 0, 1, 1 + (self.index % IDLE_SOURCE_ADDRESSES) as u8);
-            socket.bind(&SocketAddr::from((source, 0)).into())?;
+        if self.generator.is_none() {
+            source::spread(&socket, server, self.index)?;
         }
         match socket.connect(&server.into()) {
             Err(error) if Errno::from_io_error(&error) == Some(Errno::INPROGRESS) => {}
@@ -104,7 +101,7 @@ impl<'a> Connection<'a> {
         }
         let stream = self.stream.insert(TcpStream::from_std(socket.into()));
         registry.register(stream, token, Interest::READABLE | Interest::WRITABLE)?;
-        self.pipeline.handshake(&self.credentials);
+        self.pipeline.handshake(&self.credentials, self.shared.session_timeout);
         (self.phase, self.last_heard) = (Phase::Handshaking, Instant::now());
         Ok(())
     }

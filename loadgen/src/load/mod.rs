@@ -37,6 +37,7 @@ struct Shared {
     scene: Scene,
     schedule: Schedule,
     depth: usize,
+    session_timeout: Duration,
     pulse: Pulse,
 }
 
@@ -62,6 +63,7 @@ pub fn run(label: &str, servers: &[SocketAddr], pids: &[u32], load: &Load) -> Re
         },
         schedule: Schedule { window, connections: load.connections, rate: load.rate },
         depth: load.depth,
+        session_timeout: load.session_timeout,
         pulse: Pulse::default(),
     };
     let root = &shared.scene.root;

@@ -14,14 +14,11 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// The session timeout to ask for.
-    pub const TIMEOUT: Duration = Duration::from_secs(30);
-
-    pub(super) fn put_request(&self, last_zxid: i64, out: &mut Vec<u8>) {
+    pub(super) fn put_request(&self, timeout: Duration, last_zxid: i64, out: &mut Vec<u8>) {
         out.put_i32(45); // frame length
         out.put_i32(0); // protocol version
         out.put_i64(last_zxid);
-        out.put_i32(Self::TIMEOUT.as_millis() as i32);
+        out.put_i32(timeout.as_millis() as i32);
         out.put_i64(self.session);
         out.put_i32(self.password.len() as i32);
         out.put_slice(&self.password);
