@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand, value_parser};
+use rustls::pki_types::ServerName;
 use serde::{Serialize, Serializer};
 
+use crate::width::Case;
 use crate::workload::Workload;
 
 const DURATION_MAX: Duration = Duration::from_secs(7 * 24 * 3600);
+const SCALE_MAX: f64 = 100.0;
 const VALUE_BYTES_MAX: u64 = 16 << 20;
 
 #[derive(Parser)]
@@ -30,8 +33,10 @@ pub enum Command {
     Run(Run),
     /// Put the same workload on two ensembles in turn
     Compare(Compare),
-    /// Time every kind of request, one at a time
+    /// Time every kind of request, alone or pipelined
     Requests(Requests),
+    /// Time extreme inputs: large values, wide trees, and crowds of sessions and watches
+    Width(Width),
 }
 
 #[derive(Args)]
@@ -71,17 +76,56 @@ pub struct Compare {
 }
 
 #[derive(Args)]
-pub struct Requests {
+pub struct Target {
     /// One server's client address
     #[arg(value_name = "HOST:PORT", value_parser = address)]
     pub server: SocketAddr,
+    /// Speak TLS, trusting the authorities in this PEM file
+    #[arg(long, value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
+    /// The name that the server's certificate must have [default: its IP address]
+    #[arg(long, value_name = "NAME", requires = "tls_ca", value_parser = server_name)]
+    pub tls_name: Option<ServerName<'static>>,
+    /// Speak ClickHouse's compressed transport
+    #[arg(long)]
+    pub compressed: bool,
+}
+
+#[derive(Args)]
+pub struct Width {
+    #[command(flatten)]
+    pub target: Target,
+    /// Only these cases
+    #[arg(long, value_name = "CASE,..", value_enum, value_delimiter = ',')]
+    pub only: Vec<Case>,
+    /// Multiplies the size of each case
+    #[arg(long, default_value_t = 1.0, value_parser = scale)]
+    pub scale: f64,
+    /// Give up on a case after this long
+    #[arg(long, default_value = "60s", value_parser = positive_duration)]
+    pub time_limit: Duration,
+    /// A local server's process id, to report how its resident memory grows
+    #[arg(long)]
+    pub pid: Option<u32>,
+    /// Delete the znodes after each case
+    #[arg(long)]
+    pub clean_up: bool,
+}
+
+#[derive(Args)]
+pub struct Requests {
+    #[command(flatten)]
+    pub target: Target,
+    /// Requests that are sent together, and timed together as one sample
+    #[arg(short, long, default_value_t = 1, value_parser = count(1, 100_000))]
+    pub depth: usize,
     /// Znodes to create first
     #[arg(long, default_value_t = 1000, value_parser = count(1, 1_000_000_000))]
     pub nodes: usize,
     /// Size of each value
     #[arg(long, default_value_t = 100, value_parser = count(0, VALUE_BYTES_MAX))]
     pub value_bytes: usize,
-    /// Times to send each kind of request
+    /// Samples of each kind of request
     #[arg(long, default_value_t = 1000, value_parser = count(1, 100_000_000))]
     pub samples: usize,
     /// Stop sampling a kind of request after this long
@@ -170,6 +214,15 @@ fn ensemble(text: &str) -> Result<Ensemble, String> {
     Ok(Ensemble { name: name.to_owned(), servers })
 }
 
+fn server_name(text: &str) -> Result<ServerName<'static>, &'static str> {
+    text.to_owned().try_into().map_err(|_| "expected a DNS name or an IP address")
+}
+
+fn scale(text: &str) -> Result<f64, String> {
+    let scale = text.parse().ok().filter(|&scale| 0.0 < scale && scale <= SCALE_MAX);
+    scale.ok_or_else(|| format!("expected a number above 0 and up to {SCALE_MAX}, such as 0.1"))
+}
+
 fn duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     (duration <= DURATION_MAX).then_some(duration).ok_or_else(|| "at most 7 days".to_owned())
@@ -197,6 +250,9 @@ mod tests {
         assert!(refusal("run 127.0.0.1").contains("expected HOST:PORT"));
         assert!(refusal("run 127.0.0.1:1 --depth 0").contains("1..=1000000"));
         assert!(refusal("run 127.0.0.1:1 --duration 0s").contains("above zero"));
+        assert!(refusal("width 127.0.0.1:1 --scale NaN").contains("above 0"));
+        assert!(refusal("width 127.0.0.1:1 --only wide").contains("values-1m"));
+        assert!(refusal("requests 127.0.0.1:1 --tls-name a").contains("--tls-ca"));
         assert!(refusal("compare 127.0.0.1:1 b=127.0.0.1:2").contains("expected NAME="));
     }
 }

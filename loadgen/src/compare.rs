@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::args::{Compare, Load};
+use crate::client::{Endpoint, Session};
 use crate::cpu;
 use crate::load::{self, Report, Summary, summary_table};
-use crate::session::Session;
 
 #[derive(Serialize)]
 pub struct Comparison {
@@ -25,7 +25,7 @@ pub fn run(args: &Compare) -> Result<Comparison> {
     let sides = [(&args.first, &args.first_pids), (&args.second, &args.second_pids)];
     // Fail now rather than after the first ensemble's turn.
     for &server in args.first.servers.iter().chain(&args.second.servers) {
-        Session::open(server)?;
+        Session::open(&Endpoint::plain(server))?;
     }
     let all_pids = [&args.first_pids[..], &args.second_pids].concat();
     let mut ensembles = sides.map(|(ensemble, _)| Side {

@@ -2,16 +2,18 @@
 
 mod args;
 mod chart;
+mod client;
 mod compare;
 mod cpu;
 mod load;
 mod output;
+mod process;
 mod protocol;
 mod requests;
-mod session;
 mod source;
 mod stats;
 mod tree;
+mod width;
 mod workload;
 
 use std::io::Write;
@@ -47,6 +49,10 @@ fn execute(Cli { command, json }: Cli) -> Result<()> {
         Command::Requests(requests) => {
             let timings = requests::run(&requests)?;
             print(json, &timings, timings.table())
+        }
+        Command::Width(width) => {
+            let outcomes = width::run(&width)?;
+            print(json, &outcomes, outcomes.table())
         }
     }
 }

@@ -1,5 +1,8 @@
-//! Latency histograms, which hold nanoseconds, and medians.
+//! Latency histograms, which hold nanoseconds, timing and medians.
 
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
 use hdrhistogram::Histogram;
 
 const HOUR_NS: u64 = 3_600_000_000_000;
@@ -15,6 +18,11 @@ pub fn quantile_ms(histogram: &Histogram<u64>, quantile: f64) -> f64 {
 
 pub fn millis(nanos: u64) -> f64 {
     nanos as f64 / 1e6
+}
+
+pub fn timed(work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+    let start = Instant::now();
+    work().map(|()| start.elapsed())
 }
 
 pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {

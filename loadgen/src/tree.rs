@@ -1,16 +1,21 @@
 //! The znodes that a run works on.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::client::Session;
 use crate::protocol::{Expect, Fault, NO_WATCH, Pipeline, code, names, op};
-use crate::session::Session;
 
 /// Keeps a multi well below the 1 MiB that servers take by default.
 const MULTI_BYTES_MAX: usize = 500_000;
 /// Room for a step's path and headers.
 const STEP_OVERHEAD_BYTES: usize = 400;
+
+/// The steps in each multi of [`in_multis`].
+pub const MULTI_STEPS: usize = 1000;
+const MULTIS_IN_FLIGHT: usize = 4;
 
 /// How many children the node that is listed has.
 pub const LISTED_CHILDREN: usize = 100;
@@ -41,10 +46,23 @@ pub fn steps_per_multi(value_bytes: usize) -> usize {
     (MULTI_BYTES_MAX / (value_bytes + STEP_OVERHEAD_BYTES)).max(1)
 }
 
+/// Makes `count` numbered small writes as the steps of multis, and returns how long that took.
+pub fn in_multis(
+    session: &mut Session,
+    count: usize,
+    step: impl Fn(&mut Pipeline, usize),
+) -> Result<Duration> {
+    session.stream(count.div_ceil(MULTI_STEPS), MULTIS_IN_FLIGHT, |p, multi| {
+        let numbers = (multi * MULTI_STEPS..count).take(MULTI_STEPS);
+        p.multi(op::MULTI, |p| numbers.for_each(|number| step(p, number)));
+    })
+}
+
 /// Deletes a subtree.
 pub fn remove(session: &mut Session, path: &str) -> Result<()> {
-    session.call(|p| p.on_path(op::GET_CHILDREN, path, &NO_WATCH, Expect::Anything))?;
-    for children in names(&session.body)?.chunks(steps_per_multi(0)) {
+    let listing =
+        session.fetch(|p| p.on_path(op::GET_CHILDREN, path, &NO_WATCH, Expect::Anything))?;
+    for children in names(&listing)?.chunks(steps_per_multi(0)) {
         // Most nodes are leaves, so try that before listing each one.
         let deleted = session.call(|p| {
             p.multi(op::MULTI, |p| {

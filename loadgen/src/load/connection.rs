@@ -101,7 +101,7 @@ impl<'a> Connection<'a> {
         }
         let stream = self.stream.insert(TcpStream::from_std(socket.into()));
         registry.register(stream, token, Interest::READABLE | Interest::WRITABLE)?;
-        self.pipeline.handshake(&self.credentials, self.shared.session_timeout);
+        self.pipeline.handshake(&self.credentials, self.shared.session_timeout, false);
         (self.phase, self.last_heard) = (Phase::Handshaking, Instant::now());
         Ok(())
     }

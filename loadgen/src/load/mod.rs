@@ -13,9 +13,8 @@ use std::net::SocketAddr;
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use indicatif::ProgressBar;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::connection::Connection;
 use self::pulse::Pulse;
@@ -23,13 +22,11 @@ use self::schedule::{Nanos, Schedule};
 use self::tally::Tally;
 use self::worker::Worker;
 use crate::args::Load;
-use crate::session::Session;
+use crate::client::{Endpoint, Session};
 use crate::workload::Scene;
-use crate::{cpu, output, tree};
+use crate::{cpu, output, process, tree};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
-/// Files needed besides the connections and each thread's epoll and timer.
-const SPARE_FILES: usize = 16;
 
 /// What every connection of a run needs to know.
 struct Shared {
@@ -50,7 +47,8 @@ struct CpuUsed {
 
 pub fn run(label: &str, servers: &[SocketAddr], pids: &[u32], load: &Load) -> Result<Report> {
     cpu::used_by(pids)?;
-    allow_files(load.connections + load.idle + 2 * load.threads + SPARE_FILES)?;
+    // Each thread has an epoll and a timer.
+    process::allow_connections(load.connections + load.idle + 2 * load.threads)?;
     let window =
         load.warm_up.as_nanos() as Nanos..(load.warm_up + load.duration).as_nanos() as Nanos;
     let bar = output::progress(label, window.end);
@@ -69,9 +67,10 @@ pub fn run(label: &str, servers: &[SocketAddr], pids: &[u32], load: &Load) -> Re
     let root = &shared.scene.root;
 
     bar.set_message("connecting");
+    let open = |server| Session::open(&Endpoint::plain(server));
     // Find an unreachable server before anything is created.
-    servers.iter().try_for_each(|&server| Session::open(server).map(drop))?;
-    Session::open(servers[0])?
+    servers.iter().try_for_each(|&server| open(server).map(drop))?;
+    open(servers[0])?
         .call(|pipeline| shared.scene.prepare(pipeline, load.connections))
         .with_context(|| format!("cannot create the nodes under {root}"))?;
     let (tally, cpu) = thread::scope(|scope| {
@@ -81,7 +80,7 @@ pub fn run(label: &str, servers: &[SocketAddr], pids: &[u32], load: &Load) -> Re
     if load.clean_up {
         bar.set_message("cleaning up");
         // The first server may be one that was stopped on purpose during the run.
-        let session = servers.iter().find_map(|&server| Session::open(server).ok());
+        let session = servers.iter().find_map(|&server| open(server).ok());
         session
             .context("no server gives a session")
             .and_then(|mut session| tree::remove(&mut session, root))
@@ -139,15 +138,4 @@ fn show_progress(pulse: &Pulse, until: Nanos, stage: &str, bar: &ProgressBar) {
         let rate = (pulse.answers() - before) as f64 / since.elapsed().as_secs_f64();
         bar.set_message(format!("{stage}, {rate:.0} requests/s"));
     }
-}
-
-fn allow_files(needed: usize) -> Result<()> {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let allowed = maximum.unwrap_or(u64::MAX);
-    ensure!(
-        needed as u64 <= allowed,
-        "this run needs {needed} open files and may have {allowed}; \
-         use fewer connections or raise `ulimit -Hn`"
-    );
-    Ok(setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?)
 }

@@ -14,7 +14,7 @@ use super::Shared;
 use super::connection::{Connection, Phase};
 use super::schedule::Nanos;
 use super::tally::Tally;
-use crate::session::REFUSAL_HINT;
+use crate::client::REFUSAL_HINT;
 
 const TIMER: Token = Token(usize::MAX);
 /// The longest sleep, and how often lost connections are reopened.

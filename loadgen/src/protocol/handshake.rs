@@ -6,6 +6,9 @@ use bytes::{Buf, BufMut};
 
 use super::{Fault, bytes};
 
+/// The protocol version with which ClickHouse asks for its compressed stream.
+const COMPRESSED_VERSION: i32 = 10;
+
 /// What resumes a session. The default asks for a new one.
 #[derive(Default)]
 pub struct Credentials {
@@ -14,9 +17,15 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    pub(super) fn put_request(&self, timeout: Duration, last_zxid: i64, out: &mut Vec<u8>) {
+    pub(super) fn put_request(
+        &self,
+        timeout: Duration,
+        compressed: bool,
+        last_zxid: i64,
+        out: &mut Vec<u8>,
+    ) {
         out.put_i32(45); // frame length
-        out.put_i32(0); // protocol version
+        out.put_i32(if compressed { COMPRESSED_VERSION } else { 0 });
         out.put_i64(last_zxid);
         out.put_i32(timeout.as_millis() as i32);
         out.put_i64(self.session);

@@ -47,9 +47,9 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// Starts a connection. Of an earlier one, only the last zxid seen is kept.
-    pub fn handshake(&mut self, credentials: &Credentials, timeout: Duration) {
+    pub fn handshake(&mut self, credentials: &Credentials, timeout: Duration, compressed: bool) {
         *self = Self { last_zxid: self.last_zxid, ..Self::default() };
-        credentials.put_request(timeout, self.last_zxid, &mut self.output);
+        credentials.put_request(timeout, compressed, self.last_zxid, &mut self.output);
     }
 
     pub fn outstanding(&self) -> usize {

@@ -1,4 +1,4 @@
-//! Times each kind of request alone, on a tree of a chosen size.
+//! Times each kind of request, alone or pipelined, on a tree of a chosen size.
 
 mod probes;
 
@@ -10,11 +10,11 @@ use serde::Serialize;
 
 use self::probes::{CLICKHOUSE, Probe, ZOOKEEPER};
 use crate::args::Requests;
+use crate::client::{Endpoint, Session};
 use crate::output::{self, figure};
 use crate::protocol::{Expect, Fault, NO_WATCH, Pipeline, bytes, code, op};
-use crate::session::Session;
 use crate::stats::{histogram, quantile_ms};
-use crate::tree;
+use crate::{process, tree};
 
 /// Leaves under each folder of the big subtree.
 const FOLDER_LEAVES: usize = 1000;
@@ -22,6 +22,7 @@ const FOLDER_LEAVES: usize = 1000;
 #[derive(Serialize)]
 pub struct Timings {
     nodes: usize,
+    depth: usize,
     root: String,
     requests: Vec<Timing>,
 }
@@ -32,12 +33,14 @@ struct Timing {
     samples: u64,
     median_us: Option<f64>,
     tp99_us: Option<f64>,
+    requests_per_second: Option<f64>,
     error: Option<String>,
 }
 
 /// The tree that the probes work on. Each leaves it as it found it.
 struct Bench<'a> {
     args: &'a Requests,
+    endpoint: Endpoint,
     root: String,
     value: Vec<u8>,
 }
@@ -45,7 +48,9 @@ struct Bench<'a> {
 type Samples = Result<Histogram<u64>>;
 
 pub fn run(args: &Requests) -> Result<Timings> {
-    let flags = feature_flags(&mut Session::open(args.server)?)?;
+    process::allow_connections(args.depth)?;
+    let endpoint = Endpoint::new(&args.target)?;
+    let flags = feature_flags(&mut Session::open(&endpoint)?)?;
     let advertised =
         |flag: usize| flags.get(flag / 8).is_some_and(|b| b & (0x80 >> (flag % 8)) != 0);
     let extensions = CLICKHOUSE.iter().filter(|(flag, _)| advertised(*flag));
@@ -56,7 +61,8 @@ pub fn run(args: &Requests) -> Result<Timings> {
         .collect();
     ensure!(!probes.is_empty(), "no request's name contains {only:?}; leave out --only to see all");
 
-    let bench = Bench { args, root: tree::fresh_root(), value: tree::value(args.value_bytes) };
+    let bench =
+        Bench { args, endpoint, root: tree::fresh_root(), value: tree::value(args.value_bytes) };
     bench.fill().with_context(|| format!("cannot create the nodes under {}", bench.root))?;
     let bar = output::progress("timing", probes.len() as u64);
     let mut requests = Vec::new();
@@ -65,17 +71,17 @@ pub fn run(args: &Requests) -> Result<Timings> {
         requests.push(bench.time(probe, clickhouse)?);
     }
     if args.clean_up {
-        tree::remove(&mut Session::open(args.server)?, &bench.root)
+        tree::remove(&mut Session::open(&bench.endpoint)?, &bench.root)
             .with_context(|| format!("cannot clean up {}", bench.root))?;
     }
-    Ok(Timings { nodes: args.nodes, root: bench.root, requests })
+    Ok(Timings { nodes: args.nodes, depth: args.depth, root: bench.root, requests })
 }
 
 /// Asks as ClickHouse does. As a session's first request, this also selects its dialect.
 fn feature_flags(session: &mut Session) -> Result<Vec<u8>> {
     let path = "/keeper/feature_flags";
-    match session.call(|p| p.on_path(op::GET_DATA, path, &NO_WATCH, Expect::Anything)) {
-        Ok(_) => Ok(bytes(&mut &session.body[..])?.to_vec()),
+    match session.fetch(|p| p.on_path(op::GET_DATA, path, &NO_WATCH, Expect::Anything)) {
+        Ok(body) => Ok(bytes(&mut &body[..])?.to_vec()),
         Err(error) if error.downcast_ref() == Some(&Fault::Server(code::NO_NODE)) => Ok(Vec::new()),
         Err(error) => Err(error.context(format!("cannot read {path}"))),
     }
@@ -104,7 +110,7 @@ impl Bench<'_> {
     }
 
     fn fill(&self) -> Result<()> {
-        let mut session = Session::open(self.args.server)?;
+        let mut session = Session::open(&self.endpoint)?;
         session.call(|p| {
             p.create(&self.root, b"");
             p.create(self.path("big"), b"");
@@ -130,7 +136,7 @@ impl Bench<'_> {
 
     /// Each probe has a new session, so that no watch or failure carries over.
     fn time(&self, &(name, probe): &Probe, clickhouse: bool) -> Result<Timing> {
-        let mut session = Session::open(self.args.server)?;
+        let mut session = Session::open(&self.endpoint)?;
         if clickhouse {
             feature_flags(&mut session)?;
         }
@@ -141,10 +147,15 @@ impl Bench<'_> {
             samples: samples.as_ref().map_or(0, Histogram::len),
             median_us: micros(0.5),
             tp99_us: micros(0.99),
+            requests_per_second: samples
+                .as_ref()
+                .ok()
+                .map(|all| self.args.depth as f64 * 1e9 / all.mean()),
             error: samples.err().map(|error| format!("{error:#}")),
         })
     }
 
+    /// `once` makes as many requests as the depth, and returns their time.
     fn sample(&self, mut once: impl FnMut() -> Result<Duration>) -> Samples {
         let (mut samples, start) = (histogram(), Instant::now());
         loop {
@@ -157,7 +168,15 @@ impl Bench<'_> {
 
     /// Times a request that needs nothing undone, on a random leaf.
     fn repeat(&self, session: &mut Session, request: impl Fn(&mut Pipeline, &str)) -> Samples {
-        self.sample(|| session.call(|p| request(p, &self.any_leaf())))
+        self.sample(|| self.burst(session, &request))
+    }
+
+    fn burst(
+        &self,
+        session: &mut Session,
+        request: impl Fn(&mut Pipeline, &str),
+    ) -> Result<Duration> {
+        session.call(|p| (0..self.args.depth).for_each(|_| request(p, &self.any_leaf())))
     }
 
     /// Times `request` between two untimed steps. All three get the path of a missing node.
@@ -169,10 +188,14 @@ impl Bench<'_> {
         after: impl Fn(&mut Pipeline, &str),
     ) -> Samples {
         self.sample(|| {
-            let path = format!("{}-{:08x}-", self.any_leaf(), fastrand::u32(..));
-            session.call(|p| before(p, &path))?;
-            let took = session.call(|p| request(p, &path))?;
-            session.call(|p| after(p, &path))?;
+            let missing = |_| format!("{}-{:016x}", self.any_leaf(), fastrand::u64(..));
+            let paths: Vec<_> = (0..self.args.depth).map(missing).collect();
+            let mut on_each = |step: &dyn Fn(&mut Pipeline, &str)| {
+                session.call(|p| paths.iter().for_each(|path| step(p, path)))
+            };
+            on_each(&before)?;
+            let took = on_each(&request)?;
+            on_each(&after)?;
             Ok(took)
         })
     }
@@ -180,14 +203,15 @@ impl Bench<'_> {
 
 impl Timings {
     pub fn table(&self) -> String {
-        let title = format!("Request, on {} nodes", self.nodes);
-        let header = [&title, "Samples", "Median, µs", "TP99, µs"].map(str::to_owned);
+        let title = format!("Request, {} at a time, on {} nodes", self.depth, self.nodes);
+        let header = [&title, "Samples", "Median, µs", "TP99, µs", "Requests/s"].map(str::to_owned);
         let rows = self.requests.iter().map(|timing| {
             let name = match &timing.error {
                 Some(error) => format!("{} failed: {error}", timing.name),
                 None => timing.name.to_owned(),
             };
-            vec![name, timing.samples.to_string(), figure(timing.median_us), figure(timing.tp99_us)]
+            let figures = [timing.median_us, timing.tp99_us, timing.requests_per_second];
+            [name, timing.samples.to_string()].into_iter().chain(figures.map(figure)).collect()
         });
         output::table(header.into(), rows.collect())
     }

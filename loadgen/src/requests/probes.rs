@@ -1,12 +1,11 @@
 //! The kinds of request that are timed.
 
-use std::time::Instant;
-
 use anyhow::ensure;
 
 use super::{Bench, Samples};
-use crate::protocol::{ANY_VERSION, Expect, Mode, NO_WATCH, Pipeline, STAT_BYTES, bytes, op};
-use crate::session::{self, Session};
+use crate::client::{Crowd, Session};
+use crate::protocol::{ANY_VERSION, Expect, Mode, NO_WATCH, Pipeline, STAT_BYTES, op};
+use crate::stats::timed;
 use crate::tree::{self, LISTED_CHILDREN};
 
 pub(super) type Probe = (&'static str, fn(&Bench, &mut Session) -> Samples);
@@ -22,11 +21,7 @@ const FEW: usize = 10;
 
 pub(super) const ZOOKEEPER: &[Probe] = &[
     ("open and close a session", |b, _| {
-        b.sample(|| {
-            let start = Instant::now();
-            drop(Session::open(b.args.server)?);
-            Ok(start.elapsed())
-        })
+        b.sample(|| timed(|| Crowd::open(&b.endpoint, b.args.depth)?.close()))
     }),
     ("create", |b, s| create(b, s, op::CREATE, Mode::Persistent)),
     ("create2", |b, s| create(b, s, op::CREATE2, Mode::Persistent)),
@@ -73,7 +68,10 @@ pub(super) const ZOOKEEPER: &[Probe] = &[
     ("addWatch, persistent", |b, s| b.between(s, nothing, watch_node, unwatch)),
     ("addWatch, recursive on the tree", |b, s| {
         let big = b.path("big");
-        b.between(s, nothing, |p, _| add_watch(p, &big, RECURSIVE), |p, _| unwatch(p, &big))
+        b.sample(|| {
+            let took = b.burst(s, |p, _| add_watch(p, &big, RECURSIVE))?;
+            s.call(|p| unwatch(p, &big)).map(|_| took)
+        })
     }),
     ("setData firing a persistent watch", |b, s| fire(b, s, &b.leaf(0), PERSISTENT)),
     ("setData firing a recursive watch", |b, s| fire(b, s, &b.path("big"), RECURSIVE)),
@@ -149,12 +147,10 @@ fn create(b: &Bench, s: &mut Session, opcode: i32, mode: Mode) -> Samples {
 }
 
 fn create_sequential(b: &Bench, s: &mut Session) -> Samples {
-    b.sample(|| {
-        let took = s.call(|p| p.create_as(op::CREATE, Mode::Sequential, b.any_leaf(), &b.value))?;
-        let created = String::from_utf8(bytes(&mut &s.body[..])?.to_vec())?;
-        s.call(|p| p.delete(created))?;
-        Ok(took)
-    })
+    let (queue, stem) = (b.path("queue"), b.path("queue/item-"));
+    s.call(|p| p.create(&queue, b""))?;
+    let samples = b.repeat(s, |p, _| p.create_as(op::CREATE, Mode::Sequential, &stem, &b.value));
+    tree::remove(s, &queue).and(samples)
 }
 
 /// Puts a quota on the big subtree with the writes that `zkCli.sh setquota` makes.
@@ -182,18 +178,22 @@ fn get_ephemerals(b: &Bench, s: &mut Session) -> Samples {
 /// The event precedes the write's reply, so the time covers both.
 fn fire(b: &Bench, s: &mut Session, watched: &str, mode: i32) -> Samples {
     s.call(|p| add_watch(p, watched, mode))?;
-    let samples = b.sample(|| s.call(|p| p.set(b.leaf(0), &b.value)))?;
-    ensure!(s.events == samples.len(), "{} events for {} writes", s.events, samples.len());
+    let leaf = b.leaf(0);
+    let samples = b.repeat(s, |p, _| p.set(&leaf, &b.value))?;
+    let writes = samples.len() as usize * b.args.depth;
+    ensure!(s.events == writes, "{} events for {writes} writes", s.events);
     Ok(samples)
 }
 
 /// The time includes connecting, as it does for a monitoring tool.
 fn word(b: &Bench, word: &str, marker: &str) -> Samples {
     b.sample(|| {
-        let start = Instant::now();
-        let text = session::word(b.args.server, word)?;
-        ensure!(text.contains(marker), "answered {:?}", text.lines().next().unwrap_or(""));
-        Ok(start.elapsed())
+        timed(|| {
+            for text in b.endpoint.ask(word, b.args.depth)? {
+                ensure!(text.contains(marker), "answered {:?}", text.lines().next().unwrap_or(""));
+            }
+            Ok(())
+        })
     })
 }
 
