@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from harness import programs
+from harness import programs, web
 from harness.processes import HOST, Command, Daemon, free_port, wait_for
 
 
@@ -84,6 +84,18 @@ class Node(Daemon):
 
     def znodes(self) -> int:
         return self.figures("mntr")["zk_znode_count"]
+
+    def start_snapshot(self) -> int:
+        """Ringkeeper's alone. Returns the index for `has_snapshot`."""
+        answer = web.get(self.admin_address, "/admin/snapshot", self.admin_token, method="POST")
+        return int(json.loads(answer)["index"])
+
+    def has_snapshot(self, index: int) -> bool:
+        return self.figures("lgif")["last_snapshot_idx"] >= index
+
+    def take_snapshot(self) -> None:
+        index = self.start_snapshot()
+        wait_for("a snapshot", lambda: self.has_snapshot(index))
 
     def mode(self) -> str | None:
         """`leader`, `follower`, `standalone` and so on, or None while the node does not serve."""

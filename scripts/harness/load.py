@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterable
 
 from harness.ensembles import Node
-from harness.report import LOADGEN, Json
+from harness.report import LOADGEN, Json, Report
 
 
 def addresses(nodes: Iterable[Node]) -> str:
@@ -40,7 +40,10 @@ def plant(node: Node, znodes: int) -> None:
     loadgen("requests", node.address, f"--nodes={znodes}", "--only=srvr", "--samples=1")
 
 
-def trouble(result: Json) -> list[str]:
-    """The errors and reconnects of a run, in words."""
+def checked(result: Json, report: Report, name: str) -> Json:
+    """Returns the result of a run, having failed the report for any error or reconnect in it."""
     counts = {**result["errors"], "reconnects": result["reconnects"]}
-    return [f"{kind}: {count}" for kind, count in counts.items() if count]
+    for kind, count in counts.items():
+        if count:
+            report.fail(f"{name}: {kind}: {count}")
+    return result

@@ -11,7 +11,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 HOST = "127.0.0.1"
 PATIENCE_S = 90.0
@@ -77,6 +77,14 @@ def run(
     return result.stdout
 
 
+class Usage(NamedTuple):
+    """What the scheduler has given one thread."""
+
+    name: str
+    seconds: float
+    turns: int
+
+
 class Daemon:
     """A server process that appends its output to `log`. As a context manager, it runs."""
 
@@ -91,6 +99,11 @@ class Daemon:
         return self._process is not None
 
     @property
+    def ended(self) -> bool:
+        """Whether the process ended by itself."""
+        return self._process is not None and self._process.poll() is not None
+
+    @property
     def pid(self) -> int:
         assert self._process, "the process is not running"
         return self._process.pid
@@ -99,6 +112,21 @@ class Daemon:
         """A line of /proc/PID/status. `VmHWM` is the peak of resident memory."""
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(re.findall(rf"{key}:\s*(\d+)", status)[0]) * 1024
+
+    def threads(self) -> dict[int, Usage]:
+        """By thread id."""
+        usages = {}
+        for task in Path(f"/proc/{self.pid}/task").iterdir():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                nanoseconds, _, turns = map(int, (task / "schedstat").read_text().split())
+                name = (task / "comm").read_text().strip()
+                usages[int(task.name)] = Usage(name, nanoseconds / 1e9, turns)
+        return usages
+
+    def used_since(self, before: Mapping[int, Usage]) -> list[Usage]:
+        """The growth of `threads()`. A thread that has ended meanwhile is missed."""
+        pairs = ((now, before.get(tid, Usage("", 0, 0))) for tid, now in self.threads().items())
+        return [Usage(a.name, a.seconds - b.seconds, a.turns - b.turns) for a, b in pairs]
 
     def start(self) -> None:
         """Starts the process. The kernel kills it when the calling thread ends, come what may."""
