@@ -6,7 +6,11 @@ use anyhow::{Context, Result};
 
 use super::link::Link;
 use super::{Endpoint, REFUSAL_HINT};
-use crate::protocol::{Credentials, Fault, Pipeline, Reply, take_frame};
+use crate::protocol::{
+    Credentials, Expect, Fault, NO_WATCH, Pipeline, Reply, bytes, code, op, take_frame,
+};
+
+const PING_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Session {
     link: Link,
@@ -73,6 +77,18 @@ impl Session {
         Ok(answer)
     }
 
+    /// Asks as ClickHouse does. As a session's first request, this also selects its dialect.
+    pub fn feature_flags(&mut self) -> Result<Vec<u8>> {
+        let path = "/keeper/feature_flags";
+        match self.fetch(|p| p.on_path(op::GET_DATA, path, &NO_WATCH, Expect::Anything)) {
+            Ok(body) => Ok(bytes(&mut &body[..])?.to_vec()),
+            Err(error) if error.downcast_ref() == Some(&Fault::Server(code::NO_NODE)) => {
+                Ok(Vec::new())
+            }
+            Err(error) => Err(error.context(format!("cannot read {path}"))),
+        }
+    }
+
     /// Makes `count` numbered requests, keeping `depth` in flight, and returns how long that took.
     pub fn stream(
         &mut self,
@@ -91,7 +107,13 @@ impl Session {
 
     /// Waits until the session has had `count` watch events in all.
     pub fn await_events(&mut self, count: usize) -> Result<()> {
+        let mut pinged = Instant::now();
         while self.events < count {
+            // Events do not keep a session alive, however long they flow.
+            if pinged.elapsed() > PING_INTERVAL {
+                self.send(Pipeline::ping)?;
+                pinged = Instant::now();
+            }
             self.receive(|_| {})
                 .with_context(|| format!("{} of {count} events", self.events))??;
         }

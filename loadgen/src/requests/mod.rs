@@ -12,7 +12,7 @@ use self::probes::{CLICKHOUSE, Probe, ZOOKEEPER};
 use crate::args::Requests;
 use crate::client::{Endpoint, Session};
 use crate::output::{self, figure};
-use crate::protocol::{Expect, Fault, NO_WATCH, Pipeline, bytes, code, op};
+use crate::protocol::{Pipeline, op};
 use crate::stats::{histogram, quantile_ms};
 use crate::{process, tree};
 
@@ -50,7 +50,7 @@ type Samples = Result<Histogram<u64>>;
 pub fn run(args: &Requests) -> Result<Timings> {
     process::allow_connections(args.depth)?;
     let endpoint = Endpoint::new(&args.target)?;
-    let flags = feature_flags(&mut Session::open(&endpoint)?)?;
+    let flags = Session::open(&endpoint)?.feature_flags()?;
     let advertised =
         |flag: usize| flags.get(flag / 8).is_some_and(|b| b & (0x80 >> (flag % 8)) != 0);
     let extensions = CLICKHOUSE.iter().filter(|(flag, _)| advertised(*flag));
@@ -75,16 +75,6 @@ pub fn run(args: &Requests) -> Result<Timings> {
             .with_context(|| format!("cannot clean up {}", bench.root))?;
     }
     Ok(Timings { nodes: args.nodes, depth: args.depth, root: bench.root, requests })
-}
-
-/// Asks as ClickHouse does. As a session's first request, this also selects its dialect.
-fn feature_flags(session: &mut Session) -> Result<Vec<u8>> {
-    let path = "/keeper/feature_flags";
-    match session.fetch(|p| p.on_path(op::GET_DATA, path, &NO_WATCH, Expect::Anything)) {
-        Ok(body) => Ok(bytes(&mut &body[..])?.to_vec()),
-        Err(error) if error.downcast_ref() == Some(&Fault::Server(code::NO_NODE)) => Ok(Vec::new()),
-        Err(error) => Err(error.context(format!("cannot read {path}"))),
-    }
 }
 
 impl Bench<'_> {
@@ -138,7 +128,7 @@ impl Bench<'_> {
     fn time(&self, &(name, probe): &Probe, clickhouse: bool) -> Result<Timing> {
         let mut session = Session::open(&self.endpoint)?;
         if clickhouse {
-            feature_flags(&mut session)?;
+            session.feature_flags()?;
         }
         let samples = probe(self, &mut session);
         let micros = |quantile| samples.as_ref().ok().map(|all| quantile_ms(all, quantile) * 1e3);

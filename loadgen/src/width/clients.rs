@@ -13,6 +13,8 @@ use crate::{process, stats, tree};
 
 /// The least that a server grants by default.
 const SHORT_SESSION_TIMEOUT: Duration = Duration::from_secs(4);
+/// ZooKeeper logs a close with the path of every ephemeral, in a record that must fit 1 MiB.
+const ZOOKEEPER_EPHEMERALS_MAX: usize = 25_000;
 
 /// From a set to the last watcher's event, as the median of a few rounds.
 pub fn watchers(trial: &mut Trial, count: usize) -> Result<()> {
@@ -88,6 +90,12 @@ pub fn expiry(trial: &mut Trial, count: usize) -> Result<()> {
 /// Closing is timed until another client has seen that the ephemerals are gone.
 pub fn ephemerals(trial: &mut Trial, count: usize) -> Result<()> {
     let (count, mut owner) = (trial.scaled(count), trial.session()?);
+    // Of the servers that speak this protocol, ZooKeeper is one that has no feature flags.
+    ensure!(
+        count <= ZOOKEEPER_EPHEMERALS_MAX || !trial.session()?.feature_flags()?.is_empty(),
+        "not tried: closing a session with over {ZOOKEEPER_EPHEMERALS_MAX} ephemerals would \
+         leave ZooKeeper with a log that it cannot read; lower --scale"
+    );
     trial
         .time("create", count, |t| tree::in_multis(&mut owner, count, |p, n| own_child(t, p, n)))?;
     let mut observer = trial.session()?;
@@ -110,7 +118,11 @@ fn watch_children(trial: &Trial, session: &mut Session, count: usize) -> Result<
 }
 
 fn expect_no_children(trial: &Trial, session: &mut Session) -> Result<Duration> {
-    session.call(|p| p.list(op::GET_CHILDREN, &trial.parent, false, 0))
+    session.call(|p| {
+        // Without it, a read need not show what another session has been told.
+        p.sync(&trial.parent);
+        p.list(op::GET_CHILDREN, &trial.parent, false, 0);
+    })
 }
 
 fn expect_events(events: usize, watches: usize) -> Result<()> {

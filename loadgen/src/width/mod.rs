@@ -18,10 +18,10 @@ use crate::{process, tree};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Case {
-    /// Create, set and get 100,000 empty values
+    /// Create, set and get 50,000 empty values
     #[value(name = "values-0")]
     EmptyValues,
-    /// The same with 100,000 values of 1 KB
+    /// The same with 50,000 values of 1 KB
     #[value(name = "values-1k")]
     SmallValues,
     /// The same with 2,000 values of 100 KB
@@ -30,7 +30,7 @@ pub enum Case {
     /// The same with 200 values of 1 MB
     #[value(name = "values-1m")]
     HugeValues,
-    /// Create and get 200,000 nodes whose paths are 200 bytes long and ten deep
+    /// Create and get 100,000 nodes whose paths are 200 bytes long and ten deep
     DeepPaths,
     /// Give one parent 5,000,000 children, work on single ones, and list them
     Children,
@@ -53,11 +53,11 @@ pub enum Case {
 impl Case {
     fn run(self, trial: &mut Trial) -> Result<()> {
         match self {
-            Self::EmptyValues => data::values(trial, 0, 100_000),
-            Self::SmallValues => data::values(trial, 1000, 100_000),
+            Self::EmptyValues => data::values(trial, 0, 50_000),
+            Self::SmallValues => data::values(trial, 1000, 50_000),
             Self::LargeValues => data::values(trial, 100_000, 2000),
             Self::HugeValues => data::values(trial, 1_000_000, 200),
-            Self::DeepPaths => data::deep_paths(trial, 200_000),
+            Self::DeepPaths => data::deep_paths(trial, 100_000),
             Self::Children => data::children(trial, 5_000_000),
             Self::Multis => data::multis(trial, 100_000, 1000),
             Self::InFlight => data::in_flight(trial, 5000),

@@ -22,8 +22,8 @@ COMPARED_AT = {
     "watches": TENTH,
     "storm": 1,
     "expiry": TENTH,
-    # ZooKeeper logs a close with the path of every ephemeral, in a record that must fit 1 MiB.
-    "ephemerals": 0.04,
+    # The most that ZooKeeper survives.
+    "ephemerals": 0.05,
 }
 OUR_TIME_LIMIT = "--time-limit=120s"
 THEIR_TIME_LIMIT = "--time-limit=30s"
