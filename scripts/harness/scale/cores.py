@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from harness.benchmark import Case
 from harness.ensembles import Ensemble, Node, Ringkeeper, Settings
 from harness.load import Load, addresses, checked, loadgen
 from harness.report import NODES, SERVER, Cell, Options, Report, figure, table
 
-CLIENTS, READ_DEPTH, WRITE_DEPTH = 12, 512, 64
-WORKLOADS = ["create", "churn", "mixed"]
+CLIENTS, READ_DEPTH = 12, 512
+CREATE, CHURN, MIXED = (Case(workload, 12, 64) for workload in ("create", "churn", "mixed"))
+CASES = [CREATE, CHURN, MIXED, Case("mixed", 400, 1)]
+MIXED_WRITE_SHARE = 0.1
 #: The machines of the estimate have one more, the Raft core.
 CLIENT_CORES = 15
 CLUSTER_CLIENT_CORES = 3 * CLIENT_CORES
@@ -34,6 +37,14 @@ class Stages(NamedTuple):
     #: Every client core follows each change, for its watches.
     every_client_core: float
 
+    @property
+    def raft(self) -> float:
+        return max(self.leader_raft, self.follower_raft)
+
+    @property
+    def client_core_of_many(self) -> float:
+        return self.every_client_core + self.own_client_core / CLUSTER_CLIENT_CORES
+
 
 def _reads(node: Node, seconds: int) -> Reads:
     # Two kinds of request have this in their names, and take half of the time each.
@@ -54,20 +65,22 @@ def _reads(node: Node, seconds: int) -> Reads:
 
 
 def _stages(
-    ensemble: Ensemble, cpus: Sequence[int], workload: str, seconds: int, report: Report
+    ensemble: Ensemble, cpus: Sequence[int], case: Case, seconds: int, report: Report
 ) -> Stages:
     """Loads the leader and one follower. The third node shows what following alone costs."""
     leader = ensemble.leader()
     follower, bystander = (node for node in ensemble.nodes if node is not leader)
-    shape = [f"--workload={workload}", f"--connections={CLIENTS}", f"--depth={WRITE_DEPTH}"]
+    shape = [*case.options, "--warm-up=0s", f"--duration={seconds}s"]
     before = {node: node.threads() for node in ensemble.nodes}
-    result = loadgen("run", addresses([leader, follower]), *shape, "--warm-up=0s", f"-t={seconds}s")
+    result = loadgen("run", addresses([leader, follower]), *shape)
     used = {node: node.used_since(threads) for node, threads in before.items()}
-    count = checked(result, report, f"cores, {workload}")["requests_per_second"] * seconds
+    count = checked(result, report, f"cores, {case.name}")["requests_per_second"] * seconds
 
     def cost(node: Node, cpu: int) -> float:
-        [core] = (usage for usage in used[node] if usage.name == f"core-{cpu}")
-        return float(core.seconds * 1e6 / count)
+        # A core's helper threads inherit its name.
+        threads = [usage.seconds for usage in used[node] if usage.name == f"core-{cpu}"]
+        assert threads, f"node {node.id} has no thread named core-{cpu}"
+        return float(sum(threads) * 1e6 / count)
 
     raft, client = cpus
     following = cost(bystander, client)
@@ -88,7 +101,8 @@ def _estimate(name: str, raft_us: float, client_us: float) -> list[Cell]:
 def measure(options: Options, report: Report) -> None:
     cpus = sorted(os.sched_getaffinity(0))[:2]
     if len(cpus) < 2:
-        return report.fail("cores: this part needs two CPUs")
+        report.fail("cores: this part needs two CPUs")
+        return
     rounds, directory = range(options.rounds), NODES / "cores"
 
     reads, stages = {}, {}
@@ -98,18 +112,19 @@ def measure(options: Options, report: Report) -> None:
             turns = [_reads(ensemble.nodes[0], options.cores_seconds) for _ in rounds]
         reads[cores] = Reads(*_medians(turns))
     dedicated = Settings({"cores": {"cpus": cpus, "raft": cpus[0], "dedicated_raft": True}})
-    for workload in WORKLOADS:
+    for case in CASES:
         with Ringkeeper(SERVER, directory, 3, dedicated) as ensemble:
-            costs = [
-                _stages(ensemble, cpus, workload, options.cores_seconds, report) for _ in rounds
-            ]
-        stages[workload] = Stages(*_medians(costs))
+            costs = [_stages(ensemble, cpus, case, options.cores_seconds, report) for _ in rounds]
+        stages[case.name] = Stages(*_medians(costs))
 
-    estimates = [_estimate("getData", 0, reads[2].server_us / CLUSTER_CLIENT_CORES)]
-    for workload, it in stages.items():
-        client_us = it.every_client_core + it.own_client_core / CLUSTER_CLIENT_CORES
-        estimates.append(_estimate(workload, max(it.leader_raft, it.follower_raft), client_us))
-    return report.add(
+    estimates = [
+        _estimate(f"getData-{CLIENTS}x{READ_DEPTH}", 0, reads[2].server_us / CLUSTER_CLIENT_CORES)
+    ]
+    estimates += [_estimate(name, it.raft, it.client_core_of_many) for name, it in stages.items()]
+    full_batches_us = stages[CHURN.name].raft * MIXED_WRITE_SHARE
+    name = f"{MIXED.name}, with the batches of churn"
+    estimates.append(_estimate(name, full_batches_us, stages[MIXED.name].client_core_of_many))
+    report.add(
         "## Cores",
         f"getData on one node, half of the time with a watch, {CLIENTS} x {READ_DEPTH}: the median "
         f"of {options.rounds} rounds. The load shares the machine's CPUs, so with few of them the "
@@ -119,7 +134,7 @@ def measure(options: Options, report: Report) -> None:
             ["Cores", "Reads/s", "Server CPU per read, µs", "The load's, µs"],
             [[cores, *figures] for cores, figures in reads.items()],
         ),
-        f"CPU per request in µs, {CLIENTS} x {WRITE_DEPTH}, on three nodes that each have a "
+        "CPU per request in µs, on three nodes that each have a "
         "dedicated Raft core and one client core. The three Raft cores share one CPU.",
         table(
             [
@@ -129,9 +144,10 @@ def measure(options: Options, report: Report) -> None:
             [[workload, *figures] for workload, figures in stages.items()],
         ),
         f"**An estimate, not a measurement:** requests/s on three machines of {CLIENT_CORES + 1} "
-        "cores, if those costs held. It assumes pipelined clients, spread evenly, and no limit in "
+        "cores, if those costs held. It assumes clients that are spread evenly, and no limit in "
         "the network, the disks or the memory. It leaves out the Raft core's cost of handing "
-        "each version to more cores.",
+        "each version to more cores. A Raft core with few writes makes small batches, which cost "
+        "more per write, so the last row gives mixed the cost per write of a busy one.",
         table(["Workload", "The Raft core allows", "The client cores allow", "Limit"], estimates),
         cores={
             "reads": {cores: figures._asdict() for cores, figures in reads.items()},
