@@ -102,7 +102,7 @@ pub struct Width {
     #[arg(long, default_value_t = 1.0, value_parser = scale)]
     pub scale: f64,
     /// Give up on a case after this long
-    #[arg(long, default_value = "60s", value_parser = positive_duration)]
+    #[arg(long, default_value = "2m", value_parser = positive_duration)]
     pub time_limit: Duration,
     /// A local server's process id, to report how its resident memory grows
     #[arg(long)]

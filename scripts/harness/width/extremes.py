@@ -25,7 +25,6 @@ COMPARED_AT = {
     # The most that ZooKeeper survives.
     "ephemerals": 0.05,
 }
-OUR_TIME_LIMIT = "--time-limit=120s"
 THEIR_TIME_LIMIT = "--time-limit=30s"
 
 
@@ -63,7 +62,7 @@ def measure(stage: Stage, report: Report) -> None:
 def _ours(case: str, scale: float) -> Json:
     """New nodes have no freed memory that would hide growth."""
     with ringkeeper() as ensemble:
-        return _run(ensemble, case, scale, OUR_TIME_LIMIT, f"--pid={ensemble.leader().pid}")
+        return _run(ensemble, case, scale, f"--pid={ensemble.leader().pid}")
 
 
 def _run(ensemble: Ensemble, case: str, scale: float, *options: str) -> Json:
