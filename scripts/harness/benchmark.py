@@ -1,5 +1,6 @@
 """The cases of scripts/benchmark, how one is measured, and the report."""
 
+import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -22,7 +23,10 @@ class Case:
 
     @property
     def options(self) -> list[str]:
-        return [f"--{key}={value}" for key, value in asdict(self).items() if value]
+        # A thread for each CPU, or the one that held a lone thread would limit the fastest server.
+        threads = len(os.sched_getaffinity(0)) if self.connections > 12 and not self.rate else 1
+        settings = {**asdict(self), "threads": threads}
+        return [f"--{key}={value}" for key, value in settings.items() if value]
 
 
 CASES = {

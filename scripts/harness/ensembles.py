@@ -86,16 +86,19 @@ class Node(Daemon):
         return self.figures("mntr")["zk_znode_count"]
 
     def start_snapshot(self) -> int:
-        """Ringkeeper's alone. Returns the index for `has_snapshot`."""
+        """Ringkeeper's alone. Returns the log index that the snapshot is to reach."""
         answer = web.get(self.admin_address, "/admin/snapshot", self.admin_token, method="POST")
         return int(json.loads(answer)["index"])
 
-    def has_snapshot(self, index: int) -> bool:
-        return self.figures("lgif")["last_snapshot_idx"] >= index
-
     def take_snapshot(self) -> None:
         index = self.start_snapshot()
-        wait_for("a snapshot", lambda: self.has_snapshot(index))
+
+        def saved() -> bool:
+            # An older snapshot that was under way may have swallowed the request.
+            self.start_snapshot()
+            return self.figures("lgif")["last_snapshot_idx"] >= index
+
+        wait_for("a snapshot", saved)
 
     def mode(self) -> str | None:
         """`leader`, `follower`, `standalone` and so on, or None while the node does not serve."""

@@ -5,6 +5,7 @@ The load is always on the leader and one follower. The third node is the one tha
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import statistics
@@ -51,29 +52,27 @@ class Bench:
 
     def quiet(self) -> Turn:
         with self.load(self.options.seconds) as load:
-            # The same polling as in the other turns, so that its cost is not theirs alone.
+            # Polling as in the other turns, so that its cost is not theirs alone.
             while load.poll() is None:
                 for node in self.ensemble.nodes:
-                    node.word("lgif")
+                    node.word("srvr")
                 time.sleep(POLL_SECONDS)
             return Turn(load.result())
 
     def snapshots(self, seconds: float) -> Turn:
-        """Each node starts another snapshot as soon as it has finished one."""
-        lengths = []
+        """Asks for snapshots throughout, so that each node begins one as it ends another."""
+        earlier = {node: len(_snapshot_seconds(node)) for node in self.ensemble.nodes}
         with self.load(seconds) as load:
-            busy = {node: (node.start_snapshot(), time.monotonic()) for node in self.ensemble.nodes}
-            while busy:
+            while load.poll() is None:
+                for node in earlier:
+                    node.start_snapshot()
                 time.sleep(POLL_SECONDS)
-                for node, (index, started) in list(busy.items()):
-                    if node.has_snapshot(index):
-                        lengths.append(time.monotonic() - started)
-                        del busy[node]
-                        if load.poll() is None:
-                            busy[node] = node.start_snapshot(), time.monotonic()
-                    elif time.monotonic() > started + PATIENCE_S:
-                        raise TimeoutError(f"node {node.id} does not finish its snapshot")
-            return Turn(load.result(), statistics.median(lengths))
+            result = load.result()
+        for node in earlier:
+            node.take_snapshot()
+        # A node's first began under load, unlike its last.
+        lengths = [_snapshot_seconds(node)[count] for node, count in earlier.items()]
+        return Turn(result, statistics.median(lengths))
 
     def freeze(self) -> Callable[[], None]:
         """Leaves the straggler behind in the log, and returns what lets it go on."""
@@ -114,8 +113,15 @@ class Bench:
         return turn, loaded_for
 
 
+def _snapshot_seconds(node: Node) -> list[float]:
+    times = re.findall(r"saved a snapshot .*took=([\d.]+)(\S+)", node.log.read_text())
+    return [float(number) * {"s": 1, "ms": 1e-3, "µs": 1e-6}[unit] for number, unit in times]
+
+
 def _applied(node: Node) -> int:
-    return node.figures("lgif")["last_committed_log_idx"]
+    """The zxid that the node serves, or -1. The indexes of `lgif` lag too much to time by."""
+    found = re.search(r"^Zxid: (\S+)", node.word("srvr"), re.MULTILINE)
+    return int(found[1], 16) if found else -1
 
 
 def _fitted_catch_up(bench: Bench, from_snapshot: bool, windows: dict[bool, float]) -> Turn | None:
@@ -186,7 +192,8 @@ def measure(options: Options, report: Report) -> None:
         "## Tails",
         f"Three nodes with {options.znodes:,} znodes, and 400 connections to two of them; medians. "
         "Snapshots follow one another throughout. A catch-up's window lies within it and spans at "
-        f"least half. The missed log is {options.backlog_seconds} s of writes at full speed.",
+        f"least half. The missed log is {options.backlog_seconds} s of writes at full speed. "
+        "All leaves hold the same value, so snapshots compress well.",
         table([*header, "It takes, s"], rows),
         tails=data,
     )
