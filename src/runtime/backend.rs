@@ -25,6 +25,9 @@ pub trait Backend {
     fn spawn(&self, task: LocalBoxFuture<'static, ()>);
     /// Whether the running task should let others have a turn.
     fn slice_is_over(&self) -> bool;
+    fn is_crowded(&self) -> bool {
+        false
+    }
     fn yield_now(&self) -> LocalBoxFuture<'static, ()>;
     /// Runs `work` off the core, whether or not the future that tells of its end is kept.
     fn blocking(&self, work: Box<dyn FnOnce() + Send>) -> LocalBoxFuture<'static, ()>;

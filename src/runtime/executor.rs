@@ -127,6 +127,11 @@ pub async fn yield_if_needed() {
     }
 }
 
+/// Whether so many clients keep reading that this core's time is scarce.
+pub fn is_crowded() -> bool {
+    backend::of_core().is_crowded()
+}
+
 /// Lets every task that is ready run first.
 pub fn yield_now() -> impl Future<Output = ()> {
     backend::of_core().yield_now()

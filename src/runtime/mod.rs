@@ -20,7 +20,8 @@ use rand::{RngExt, SeedableRng};
 
 pub use disk::create_directory_blocking;
 pub use executor::{
-    ExecutorOptions, StartError, block_on, blocking, spawn, start_core, yield_if_needed, yield_now,
+    ExecutorOptions, StartError, block_on, blocking, is_crowded, spawn, start_core,
+    yield_if_needed, yield_now,
 };
 pub use net::{BoundSocket, Listener, Stream};
 pub use time::{Elapsed, Sleep, Timeout, now, sleep, sleep_until, timeout, unix_time_ms};

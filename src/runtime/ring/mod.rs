@@ -11,7 +11,7 @@ mod socket;
 mod tasks;
 mod timers;
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::LocalBoxFuture;
 use glommio::{LocalExecutor, LocalExecutorBuilder, Placement};
 
-use self::moderation::{Moderation, NAP, NAP_COMPLETIONS};
+use self::moderation::{NAP, NAP_COMPLETIONS};
 use self::reactor::Reactor;
 use self::tasks::Tasks;
 use self::timers::Timers;
@@ -52,7 +52,6 @@ struct Core {
     time_slice: Duration,
     spin: Duration,
     polled_at: Cell<Instant>,
-    moderation: RefCell<Moderation>,
 }
 
 impl Executor {
@@ -72,7 +71,6 @@ impl Executor {
             time_slice: options.time_slice,
             spin: options.spin,
             polled_at: Cell::new(Instant::now()),
-            moderation: Moderation::new(Instant::now()).into(),
         };
         Ok(Self { glommio, core: Rc::new(core) })
     }
@@ -113,8 +111,7 @@ impl Core {
                 .timers
                 .next()
                 .map_or(NEVER, |next| next.saturating_duration_since(Instant::now()));
-            let moderation = &mut *self.moderation.borrow_mut();
-            let naps = may_sleep && moderation.should_nap();
+            let naps = self.reactor.moderation.borrow_mut().should_nap() && may_sleep;
             let wait = if naps { (NAP_COMPLETIONS, wait.min(NAP)) } else { (1, wait) };
             let mut slept = false;
             self.tasks.while_idle(may_sleep, |sleep| {
@@ -122,9 +119,9 @@ impl Core {
                 self.reactor.enter(sleep.then_some(wait));
             });
             // After the mail, so that a shard takes a new version before the reads that came with it.
-            let active = self.reactor.reap();
+            self.reactor.reap();
             self.polled_at.set(Instant::now());
-            moderation.observe(self.polled_at.get(), naps && slept, active);
+            self.reactor.moderation.borrow_mut().note_wake(self.polled_at.get(), naps && slept);
             self.timers.fire(self.polled_at.get());
             if self.tasks.take_woken() || is_busy {
                 return;
@@ -159,6 +156,10 @@ impl Backend for Core {
 
     fn slice_is_over(&self) -> bool {
         self.tasks.turn_has_lasted(self.time_slice)
+    }
+
+    fn is_crowded(&self) -> bool {
+        self.reactor.moderation.borrow().is_crowded()
     }
 
     fn yield_now(&self) -> LocalBoxFuture<'static, ()> {

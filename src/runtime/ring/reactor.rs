@@ -6,13 +6,14 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
-use io_uring::{IoUring, cqueue, opcode, squeue};
+use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 use slab::Slab;
 use tokio::sync::oneshot;
 
+use super::moderation::Moderation;
 use crate::runtime::backend::DiskFile;
 use crate::runtime::fs::Buffer;
 
@@ -25,6 +26,7 @@ pub struct Reactor {
     ring: RefCell<IoUring>,
     /// By `user_data`. An entry stays until the kernel has posted its last completion.
     operations: RefCell<Slab<Operation>>,
+    pub moderation: RefCell<Moderation>,
 }
 
 enum Operation {
@@ -72,7 +74,8 @@ impl Reactor {
         if !ring.params().is_feature_resource_tagging() {
             return Err(io::Error::new(io::ErrorKind::Unsupported, "it takes Linux 5.13 or later"));
         }
-        Ok(Rc::new(Self { ring: ring.into(), operations: RefCell::default() }))
+        let moderation = Moderation::new(Instant::now()).into();
+        Ok(Rc::new(Self { ring: ring.into(), operations: RefCell::default(), moderation }))
     }
 
     /// The caller keeps `descriptor` open for as long as the watch.
@@ -121,28 +124,35 @@ impl Reactor {
     /// Submits what is queued, and waits for that many completions or that long.
     pub fn enter(&self, wait: Option<(usize, Duration)>) {
         let ring = &mut *self.ring.borrow_mut();
+        // Waiting for clients would otherwise count as iowait, and an idle host would look stuck.
+        let mut flags = EnterFlags::empty();
+        flags.set(EnterFlags::NO_IOWAIT, ring.params().is_feature_no_iowait());
         tolerate(match wait.map(|(count, limit)| (count, Timespec::from(limit))) {
             Some((count, limit)) => {
-                ring.submitter().submit_with_args(count, &SubmitArgs::new().timespec(&limit))
+                let limit = SubmitArgs::new().timespec(&limit);
+                ring.submitter().submit_with_args_and_flags(count, &limit, flags)
             }
             None => ring.submit(),
         });
         // Since Linux 6.13 one call posts only 20 deferred completions, and a heartbeat may be last.
-        while ring.submission().taskrun() && ring.completion().len() < COMPLETIONS as usize / 2 {
+        // The flag is just a hint: another CPU may raise it after we have run the work that it
+        // stands for, and it then stays up until more comes.
+        let mut posted = ring.completion().len();
+        while ring.submission().taskrun() && posted < COMPLETIONS as usize / 2 {
             tolerate(ring.submit());
+            if std::mem::replace(&mut posted, ring.completion().len()) == posted {
+                break;
+            }
         }
     }
 
-    /// Wakes the tasks whose IO has completed. Returns a bit for each one's key, modulo 64.
-    pub fn reap(&self) -> u64 {
-        let mut active = 0;
+    /// Wakes the tasks whose IO has completed.
+    pub fn reap(&self) {
         while let Some(completion) = { self.ring.borrow_mut().completion().next() } {
             if completion.user_data() != IGNORED {
                 self.complete(&completion);
-                active |= 1 << (completion.user_data() % 64);
             }
         }
-        active
     }
 
     fn complete(&self, completion: &cqueue::Entry) {
@@ -247,5 +257,40 @@ impl Drop for Watch {
         let entry = opcode::AsyncCancel::new(self.key as u64).build().user_data(IGNORED);
         // SAFETY: a cancellation refers to no memory.
         unsafe { self.reactor.queue(entry) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use rustix::io_uring::{IORING_OFF_SQ_RING, IoringSqFlags, io_uring_params};
+
+    use super::*;
+
+    #[test]
+    fn a_stale_hint_of_deferred_work_does_not_hold_the_core() {
+        // Where io_uring is forbidden, there is no ring to get stuck on.
+        let Ok(reactor) = Reactor::new(4) else { return };
+        let (descriptor, params) = {
+            let ring = reactor.ring.borrow();
+            (ring.as_raw_fd(), ring.params().clone())
+        };
+        // SAFETY: both types are the kernel's `io_uring_params`, which puts the flags at that
+        // offset of this mapping. The mapping is never removed.
+        let flags = unsafe {
+            let offset = std::mem::transmute::<io_uring::Parameters, io_uring_params>(params);
+            let offset = offset.sq_off.flags as usize;
+            let (access, at) = (libc::PROT_READ | libc::PROT_WRITE, IORING_OFF_SQ_RING as i64);
+            let null = std::ptr::null_mut();
+            let shared = libc::mmap(null, offset + 4, access, libc::MAP_SHARED, descriptor, at);
+            assert_ne!(shared, libc::MAP_FAILED);
+            AtomicU32::from_ptr(shared.byte_add(offset).cast())
+        };
+        flags.fetch_or(IoringSqFlags::TASKRUN.bits(), Ordering::SeqCst);
+        assert!(reactor.ring.borrow_mut().submission().taskrun());
+
+        reactor.enter(None);
+        assert!(reactor.ring.borrow_mut().completion().is_empty());
     }
 }

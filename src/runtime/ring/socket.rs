@@ -2,15 +2,16 @@
 //! holds none of our memory, and an idle connection needs no buffer.
 
 use std::future::poll_fn;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use rustix::net::{SocketFlags, acceptfrom_with};
+use rustix::net::{RecvFlags, SendFlags, SocketFlags, acceptfrom_with, recv, send};
 use socket2::{Domain, Type};
 
+use super::moderation::Habit;
 use super::reactor::{Reactor, Watch};
 use crate::runtime::backend::{Acceptor, Socket};
 use crate::runtime::net;
@@ -74,19 +75,22 @@ struct Stream {
     readable: Watch,
     /// Only while the socket is full.
     writable: Option<Watch>,
+    habit: Habit,
     socket: TcpStream,
 }
 
 impl Stream {
     fn new(reactor: &Rc<Reactor>, socket: TcpStream) -> Self {
         let readable = reactor.watch(socket.as_raw_fd(), libc::POLLIN | libc::POLLRDHUP);
-        Self { readable, writable: None, socket }
+        Self { readable, writable: None, habit: Habit::default(), socket }
     }
 }
 
 impl Socket for Stream {
     fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
-        let count = ready!(when_ready(&self.readable, cx, || self.socket.read(buffer)))?;
+        let read = || Ok(recv(&self.socket, &mut *buffer, RecvFlags::empty())?.0);
+        let count = ready!(when_ready(&self.readable, cx, read))?;
+        self.readable.reactor().moderation.borrow().note_read(&mut self.habit);
         if count == buffer.len() {
             self.readable.stay_ready();
         }
@@ -94,9 +98,12 @@ impl Socket for Stream {
     }
 
     fn poll_write(&mut self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let key = self.socket.as_raw_fd() as usize;
+        self.readable.reactor().moderation.borrow_mut().note_write(&mut self.habit, key);
+        let write = || io::Result::Ok(send(&self.socket, bytes, SendFlags::NOSIGNAL)?);
         let writable = match &self.writable {
             Some(writable) => writable,
-            None => match self.socket.write(bytes) {
+            None => match write() {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
                     let watch =
                         self.readable.reactor().watch(self.socket.as_raw_fd(), libc::POLLOUT);
@@ -105,7 +112,7 @@ impl Socket for Stream {
                 result => return Poll::Ready(result),
             },
         };
-        let result = ready!(when_ready(writable, cx, || self.socket.write(bytes)));
+        let result = ready!(when_ready(writable, cx, write));
         self.writable = None;
         Poll::Ready(result)
     }
