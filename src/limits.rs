@@ -24,6 +24,10 @@ pub const SHARD_IN_FLIGHT_BYTES_MAX: usize = 8 << 20;
 /// Unanswered requests of one connection. Beyond it the connection is not read.
 pub const CONNECTION_IN_FLIGHT_REQUESTS_MAX: usize = 4096;
 
+/// Bytes of one connection's writes on their way through the log, since all later writers wait for
+/// them. Beyond it the connection is not read. It may always have two requests unanswered.
+pub const CONNECTION_IN_FLIGHT_BYTES_MAX: usize = 512 << 10;
+
 /// Reads of one connection that wait for its earlier writes, as a multiple of the unsent bytes
 /// that it may have. Beyond it the connection is not read.
 pub const CONNECTION_WAITING_READS_FACTOR: usize = 4;
@@ -74,7 +78,7 @@ pub const PATH_DEPTH_MAX: usize = 1 << 15;
 /// The body of a reply: room for nine million names of 50 bytes.
 pub const REPLY_BYTES_MAX: usize = 512 << 20;
 
-/// What is built of a reply in one go. Values and lists of children are made in slices instead.
+/// What is built of a reply in one go. Values and lists are made in slices instead.
 pub const REPLY_OUTLINE_BYTES_MAX: usize = 128 << 20;
 
 /// Children whose ACLs one read has to check.

@@ -108,6 +108,9 @@ impl Core {
         wanted: impl FnOnce(&Pending) -> bool,
     ) -> Option<Pending> {
         let oldest = connection.pending.pop_front_if(|oldest| wanted(oldest))?;
+        if let PendingKind::Write(bytes) = oldest.kind {
+            connection.writing_bytes -= bytes as u32;
+        }
         if connection.pending.is_empty() {
             self.queues.reclaim(&mut connection.pending);
         }
@@ -123,7 +126,7 @@ impl Core {
         {
             let zxid = self.version.zxid();
             match kind {
-                PendingKind::Write => unreachable!("it was not dequeued"),
+                PendingKind::Write(_) => unreachable!("it was not dequeued"),
                 PendingKind::Refused(error) => {
                     self.reply(connection, header, since, zxid, error, &[])
                 }

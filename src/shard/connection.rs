@@ -12,7 +12,10 @@ use super::layers::Layers;
 use super::output::Output;
 use super::sasl::Exchange;
 use super::words::Script;
-use crate::limits::{CONNECTION_IN_FLIGHT_REQUESTS_MAX, CONNECTION_WAITING_READS_FACTOR};
+use crate::limits::{
+    CONNECTION_IN_FLIGHT_BYTES_MAX, CONNECTION_IN_FLIGHT_REQUESTS_MAX,
+    CONNECTION_WAITING_READS_FACTOR,
+};
 use crate::state::{Caller, Identities, ServerFacts, SessionId};
 use crate::wire::{ConnectReply, Dialect, ErrorCode, RequestHeader, Transport, XidWidth};
 
@@ -75,13 +78,13 @@ pub struct Pending {
 
 impl Pending {
     pub fn is_write(&self) -> bool {
-        matches!(self.kind, PendingKind::Write)
+        matches!(self.kind, PendingKind::Write(_))
     }
 }
 
 pub enum PendingKind {
-    /// It is in the log.
-    Write,
+    /// It is in the log, with a body of so many bytes.
+    Write(usize),
     /// The shard answers it. Its body is the next so many bytes of `waiting_bodies`.
     Local(usize),
     Refused(ErrorCode),
@@ -120,6 +123,8 @@ pub struct Connection {
     pub stall: Option<Stall>,
     pub input_ended: bool,
     pub pending: VecDeque<Pending>,
+    /// Of the pending writes.
+    pub writing_bytes: u32,
     pub waiting_bodies: Buffer,
     pub output: Output,
     pub waits_for_slice: bool,
@@ -167,6 +172,7 @@ impl Connection {
             stall: None,
             input_ended: false,
             pending: VecDeque::new(),
+            writing_bytes: 0,
             waiting_bodies: Buffer::default(),
             output: Output::default(),
             waits_for_slice: false,
@@ -197,6 +203,8 @@ impl Connection {
     pub fn has_room(&self, room: usize) -> bool {
         self.output.is_below(room)
             && self.pending.len() < CONNECTION_IN_FLIGHT_REQUESTS_MAX
+            && (self.pending.len() < 2
+                || (self.writing_bytes as usize) < CONNECTION_IN_FLIGHT_BYTES_MAX)
             && self.waiting_bodies.len() < CONNECTION_WAITING_READS_FACTOR * room
             && !self.pending.back().is_some_and(Pending::is_reconfig)
     }

@@ -334,7 +334,8 @@ impl Core {
         };
         let after_reads = connection.pending.back().is_some_and(|last| !last.is_write());
         self.outbox.push(connection.key, &command, after_reads);
-        self.enqueue(connection, header, PendingKind::Write);
+        connection.writing_bytes += body.len() as u32;
+        self.enqueue(connection, header, PendingKind::Write(body.len()));
         if leaves {
             connection.phase = Phase::Leaving;
         }

@@ -28,6 +28,10 @@ impl Long {
     pub fn held_bytes(&self) -> usize {
         self.body.held_bytes()
     }
+
+    pub fn working_bytes(&self) -> usize {
+        self.body.working_bytes()
+    }
 }
 
 /// The connections that wait for a slice. Short replies overtake long ones, but not for ever.

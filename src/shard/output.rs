@@ -68,7 +68,12 @@ impl Output {
     }
 
     pub fn held_bytes(&self) -> usize {
-        self.frames.held_bytes() + self.backlog_bytes()
+        let working_bytes = match self.backlog.as_ref().and_then(|backlog| backlog.replies.front())
+        {
+            Some((Deferred::Long(long), _)) => long.working_bytes(),
+            _ => 0,
+        };
+        self.frames.held_bytes() + self.backlog_bytes() + working_bytes
     }
 
     fn backlog_bytes(&self) -> usize {

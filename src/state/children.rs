@@ -1,4 +1,4 @@
-//! A node's children: a copy-on-write B+ tree, ordered by name.
+//! A node's children: a copy-on-write B+ tree, ordered by name, whose last leaf is kept apart.
 //!
 //! Recursion here follows the height of the B+ tree, never the depth of a path.
 
@@ -7,11 +7,12 @@ mod seek;
 
 use std::{mem, slice};
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use triomphe::{Arc, ThinArc};
 
-use self::leaf::{Leaf, rank};
+use self::leaf::{Leaf, compare, rank};
 use super::node::Node;
+use super::prefetch;
 
 /// Copying a page touches the reference count of each of its entries, so pages are small.
 const PAGE_ENTRIES_MAX: usize = 16;
@@ -21,7 +22,10 @@ const MERGED_ENTRIES_MAX: usize = PAGE_ENTRIES_MAX * 3 / 4;
 
 #[derive(Clone, Default)]
 pub(super) struct Children {
-    root: Page,
+    /// All that come before the tail. It is never empty.
+    body: Option<Arc<Page>>,
+    /// Sequence numbers add at the end, and this way most of them copy no other page.
+    tail: Leaf,
     len: u32,
 }
 
@@ -31,84 +35,117 @@ enum Page {
     Branch(Branch),
 }
 
-#[derive(Clone)]
 struct Branch {
     /// `bounds[i]` is at least every name in `pages[i]`, and below every name after them.
     /// They change only with splits and merges, so copies of a branch share them.
-    bounds: Arc<Vec<Bound>>,
+    bounds: Arc<SmallVec<[Bound; PAGE_ENTRIES_MAX]>>,
     pages: Vec<Arc<Page>>,
 }
 
 type Bound = ThinArc<(), u8>;
 
+/// If a page has split: its new bound, and its new right neighbour.
+type Split = Option<(Bound, Page)>;
+
 impl Children {
     /// Takes nodes in strictly ascending order of name.
     pub(super) fn from_sorted(nodes: Vec<Node>) -> Self {
         let len = nodes.len() as u32;
-        let mut level: Vec<Page> = in_pages(nodes).map(Leaf::new).map(Page::Leaf).collect();
+        let mut leaves: Vec<Leaf> = in_pages(nodes).map(Leaf::new).collect();
+        let tail = leaves.pop().unwrap_or_default();
+        let mut level: Vec<Page> = leaves.into_iter().map(Page::Leaf).collect();
         while level.len() > 1 {
             level = in_pages(level).map(Page::above).collect();
         }
-        Self { root: level.pop().unwrap_or_default(), len }
+        Self { body: level.pop().map(Arc::new), tail, len }
     }
 
     pub(super) fn len(&self) -> u32 {
         self.len
     }
 
+    /// Whether `name` belongs in the body.
+    #[inline]
+    fn precedes_tail(&self, name: &[u8]) -> bool {
+        self.body.as_ref().is_some_and(|body| match self.tail.nodes().first() {
+            Some(first) => compare(name, first.name()).is_lt(),
+            None => compare(name, body.greatest_name()).is_le(),
+        })
+    }
+
     pub(super) fn get(&self, name: &[u8]) -> Option<&Node> {
-        let mut page = &self.root;
-        loop {
-            match page {
-                Page::Leaf(leaf) => return leaf.position(name).map(|at| &leaf.nodes()[at]),
-                Page::Branch(branch) => page = &branch.pages[branch.route(name)],
-            }
-        }
+        let leaf = match &self.body {
+            Some(body) if self.precedes_tail(name) => body.leaf_for(name),
+            _ => &self.tail,
+        };
+        leaf.position(name).map(|at| &leaf.nodes()[at])
     }
 
     /// The caller must not change the node's name.
     pub(super) fn get_mut(&mut self, name: &[u8]) -> Option<&mut Node> {
-        let mut page = &mut self.root;
-        loop {
-            match page {
-                Page::Leaf(leaf) => return leaf.position(name).map(|at| &mut leaf.nodes_mut()[at]),
-                Page::Branch(branch) => {
-                    let at = branch.route(name);
-                    page = Arc::make_mut(&mut branch.pages[at]);
-                }
-            }
-        }
+        let leaf = match (self.precedes_tail(name), &mut self.body) {
+            (true, Some(body)) => Arc::make_mut(body).leaf_for_mut(name),
+            _ => &mut self.tail,
+        };
+        leaf.position(name).map(|at| &mut leaf.nodes_mut()[at])
     }
 
     /// Takes a node whose name is new.
     pub(super) fn insert(&mut self, node: Node) {
         self.len += 1;
-        if let Some((bound, right)) = self.root.insert(node) {
-            let pages = vec![Arc::new(mem::take(&mut self.root)), Arc::new(right)];
-            self.root = Page::Branch(Branch { bounds: Arc::new(vec![bound]), pages });
+        if self.precedes_tail(node.name()) {
+            self.grow_body(|body| body.insert(node));
+        } else if let Some(right) = self.tail.insert(node) {
+            let full = mem::replace(&mut self.tail, right);
+            match self.body {
+                Some(_) => self.grow_body(|body| body.push(full)),
+                None => self.body = Some(Arc::new(Page::Leaf(full))),
+            }
+        }
+    }
+
+    fn grow_body(&mut self, add: impl FnOnce(&mut Page) -> Split) {
+        let body = Arc::make_mut(self.body.as_mut().expect("the caller has seen it"));
+        if let Some((bound, right)) = add(body) {
+            let pages = vec![Arc::new(mem::take(body)), Arc::new(right)];
+            *body = Page::Branch(Branch { bounds: Arc::new(smallvec![bound]), pages });
         }
     }
 
     pub(super) fn remove(&mut self, name: &[u8]) -> Option<Node> {
-        let node = self.root.remove(name)?;
+        let node = match (self.precedes_tail(name), &mut self.body) {
+            (true, Some(body)) => Arc::make_mut(body).remove(name)?,
+            _ => self.tail.remove(name)?,
+        };
         self.len -= 1;
-        while let Page::Branch(branch) = &mut self.root
-            && branch.pages.len() <= 1
-        {
-            self.root = branch.pages.pop().map(Arc::unwrap_or_clone).unwrap_or_default();
+        loop {
+            self.body = match self.body.as_deref() {
+                Some(Page::Branch(branch)) if branch.pages.len() <= 1 => {
+                    branch.pages.first().cloned()
+                }
+                Some(Page::Leaf(leaf)) if self.len as usize <= MERGED_ENTRIES_MAX => {
+                    let later = mem::replace(&mut self.tail, leaf.clone());
+                    self.tail.append(later);
+                    None
+                }
+                Some(page) if page.len() == 0 => None,
+                _ => return Some(node),
+            };
         }
-        Some(node)
     }
 
     pub(super) fn iter(&self) -> Iter<'_> {
-        let mut iter = Iter::default();
-        iter.enter(&self.root);
+        let mut iter = Iter { tail: self.tail.nodes(), ..Iter::default() };
+        self.body.iter().for_each(|body| iter.enter(body));
         iter
     }
 
     /// Visits the nodes in the pages that no other version holds.
     pub(super) fn for_each_unshared(&mut self, visit: &mut impl FnMut(&mut Node)) {
-        self.root.for_each_unshared(visit);
+        if let Some(body) = self.body.as_mut().and_then(Arc::get_mut) {
+            body.for_each_unshared(visit);
+        }
+        self.tail.nodes_mut().iter_mut().for_each(visit);
     }
 }
 
@@ -144,7 +181,7 @@ impl Default for Page {
 
 impl Page {
     fn above(pages: Vec<Page>) -> Self {
-        let bounds = pages[..pages.len() - 1].iter().map(Page::greatest_name).collect();
+        let bounds = pages[..pages.len() - 1].iter().map(Page::tight_bound).collect();
         let pages = pages.into_iter().map(Arc::new).collect();
         Self::Branch(Branch { bounds: Arc::new(bounds), pages })
     }
@@ -156,32 +193,53 @@ impl Page {
         }
     }
 
-    fn greatest_name(&self) -> Bound {
+    fn greatest_name(&self) -> &[u8] {
         match self {
-            Self::Leaf(leaf) => {
-                Bound::from_header_and_slice((), leaf.nodes()[self.len() - 1].name())
-            }
-            Self::Branch(branch) => branch.pages[branch.pages.len() - 1].greatest_name(),
+            Self::Leaf(leaf) => leaf.nodes()[self.len() - 1].name(),
+            Self::Branch(branch) => branch.pages[self.len() - 1].greatest_name(),
         }
     }
 
-    /// If the page splits, returns its new bound and its new right neighbour.
-    fn insert(&mut self, node: Node) -> Option<(Bound, Page)> {
+    fn tight_bound(&self) -> Bound {
+        Bound::from_header_and_slice((), self.greatest_name())
+    }
+
+    #[inline]
+    fn leaf_for(&self, name: &[u8]) -> &Leaf {
+        let mut page = self;
+        loop {
+            match page {
+                Self::Leaf(leaf) => return leaf,
+                Self::Branch(branch) => page = &branch.pages[branch.route(name)],
+            }
+        }
+    }
+
+    fn leaf_for_mut(&mut self, name: &[u8]) -> &mut Leaf {
+        match self {
+            Self::Leaf(leaf) => leaf,
+            Self::Branch(branch) => {
+                let at = branch.route(name);
+                Arc::make_mut(&mut branch.pages[at]).leaf_for_mut(name)
+            }
+        }
+    }
+
+    fn insert(&mut self, node: Node) -> Split {
         match self {
             Self::Leaf(leaf) => {
                 let right = leaf.insert(node)?;
-                Some((self.greatest_name(), Self::Leaf(right)))
+                Some((self.tight_bound(), Self::Leaf(right)))
             }
-            Self::Branch(branch) => {
-                let at = branch.route(node.name());
-                let (bound, page) = Arc::make_mut(&mut branch.pages[at]).insert(node)?;
-                let bounds = Arc::make_mut(&mut branch.bounds);
-                bounds.insert(at, bound);
-                let pages = insert_or_split(&mut branch.pages, at + 1, Arc::new(page))?;
-                let right =
-                    Branch { bounds: Arc::new(bounds.split_off(branch.pages.len())), pages };
-                Some((bounds.pop().expect("a bound lies between the halves"), Self::Branch(right)))
-            }
+            Self::Branch(branch) => branch.grow(branch.route(node.name()), |it| it.insert(node)),
+        }
+    }
+
+    /// Takes a leaf whose names follow all of this page's.
+    fn push(&mut self, leaf: Leaf) -> Split {
+        match self {
+            Self::Leaf(_) => Some((self.tight_bound(), Self::Leaf(leaf))),
+            Self::Branch(branch) => branch.grow(branch.pages.len() - 1, |last| last.push(leaf)),
         }
     }
 
@@ -209,9 +267,29 @@ impl Page {
     }
 }
 
+impl Clone for Branch {
+    fn clone(&self) -> Self {
+        self.pages.iter().for_each(|page| prefetch(page.heap_ptr()));
+        Self { bounds: self.bounds.clone(), pages: self.pages.clone() }
+    }
+}
+
 impl Branch {
     fn route(&self, name: &[u8]) -> usize {
+        // A search would meet one cache miss after another.
+        self.bounds.iter().for_each(|bound| prefetch(bound.heap_ptr()));
+        prefetch(self.pages.as_ptr().cast());
         rank(&self.bounds, |bound| &bound.slice, name)
+    }
+
+    /// Lets `add` enlarge the page at `at`.
+    fn grow(&mut self, at: usize, add: impl FnOnce(&mut Page) -> Split) -> Split {
+        let (bound, page) = add(Arc::make_mut(&mut self.pages[at]))?;
+        let bounds = Arc::make_mut(&mut self.bounds);
+        bounds.insert(at, bound);
+        let pages = insert_or_split(&mut self.pages, at + 1, Arc::new(page))?;
+        let right = Self { bounds: Arc::new(bounds.drain(self.pages.len()..).collect()), pages };
+        Some((bounds.pop().expect("a bound lies between the halves"), Page::Branch(right)))
     }
 
     /// Drops the page at `at` if it is empty, or merges it with a neighbour if both are small.
@@ -236,7 +314,7 @@ impl Branch {
             (Page::Branch(left), Page::Branch(right)) => {
                 let bounds = Arc::make_mut(&mut left.bounds);
                 bounds.push(between);
-                bounds.extend_from_slice(&right.bounds);
+                bounds.extend(right.bounds.iter().cloned());
                 left.pages.extend(right.pages);
             }
             _ => unreachable!("all leaves are at one depth"),
@@ -248,6 +326,7 @@ impl Branch {
 pub(super) struct Iter<'a> {
     leaf: slice::Iter<'a, Node>,
     branches: SmallVec<[slice::Iter<'a, Arc<Page>>; 4]>,
+    tail: &'a [Node],
 }
 
 impl<'a> Iter<'a> {
@@ -268,9 +347,11 @@ impl<'a> Iterator for Iter<'a> {
             if let Some(node) = self.leaf.next() {
                 return Some(node);
             }
-            match self.branches.last_mut()?.next() {
-                Some(page) => self.enter(page),
-                None => drop(self.branches.pop()),
+            match self.branches.last_mut().map(Iterator::next) {
+                Some(Some(page)) => self.enter(page),
+                Some(None) => drop(self.branches.pop()),
+                None if self.tail.is_empty() => return None,
+                None => self.leaf = mem::take(&mut self.tail).iter(),
             }
         }
     }
@@ -292,11 +373,14 @@ impl Preorder {
         Self { pending: vec![Pending::Node(root)] }
     }
 
+    fn enter_leaf(&mut self, leaf: &Leaf) {
+        leaf.prefetch();
+        self.pending.extend(leaf.nodes().iter().rev().cloned().map(Pending::Node));
+    }
+
     fn enter(&mut self, page: &Page) {
         match page {
-            Page::Leaf(leaf) => {
-                self.pending.extend(leaf.nodes().iter().rev().cloned().map(Pending::Node))
-            }
+            Page::Leaf(leaf) => self.enter_leaf(leaf),
             Page::Branch(branch) => {
                 self.pending.extend(branch.pages.iter().rev().cloned().map(Pending::Page));
             }
@@ -313,7 +397,8 @@ impl Iterator for Preorder {
                 Pending::Page(page) => self.enter(&page),
                 Pending::Node(node) => {
                     if let Some(children) = node.child_set() {
-                        self.enter(&children.root);
+                        self.enter_leaf(&children.tail);
+                        self.pending.extend(children.body.clone().map(Pending::Page));
                     }
                     return Some(node);
                 }

@@ -12,6 +12,7 @@ mod browse;
 mod changes;
 mod children;
 mod command;
+mod effort;
 mod identities;
 mod keeper;
 mod memory;
@@ -229,6 +230,18 @@ fn parse_write(opcode: i32, body: &[u8], dialect: Dialect) -> Result<Write<'_>, 
         Ok(Request::Write(write)) => Ok(write),
         Ok(_) => Err(ErrorCode::Unimplemented),
         Err(error) => Err(error.code()),
+    }
+}
+
+/// A hint that the memory at `address` is needed soon.
+#[inline]
+fn prefetch(address: *const std::ffi::c_void) {
+    // SAFETY: a prefetch changes nothing that a program can see, and never faults.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly));
     }
 }
 

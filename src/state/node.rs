@@ -5,13 +5,13 @@ use triomphe::{Arc, ThinArc};
 
 use super::children::{self, Children};
 use super::tree::{ChildHistory, Totals};
-use super::{AclList, SessionId, Zxid, mix};
+use super::{AclList, SessionId, Zxid, mix, prefetch};
 use crate::wire::Stat;
 
 /// A parent is copied for changes below it, so larger data moves to its own allocation.
 const PARENT_INLINE_DATA_BYTES_MAX: usize = 256;
 
-/// The values of [`Meta::owner`] that are not sessions. They are ZooKeeper's own.
+/// The values of [`Node::owner`] that are not sessions. They are ZooKeeper's own.
 pub(super) const PERSISTENT: i64 = 0;
 pub(super) const CONTAINER: i64 = i64::MIN;
 const TTL_MARK: i64 = -1 << 56;
@@ -33,11 +33,10 @@ pub(super) struct Meta {
     pub(super) mtime: i64,
     pub(super) version: i32,
     pub(super) aversion: i32,
-    pub(super) owner: i64,
     pub(super) acl: AclList,
 }
 
-/// The header is followed by the name, then by any inline data.
+/// The header is followed by the name, then by any inline data, then by any owner.
 #[derive(Clone)]
 pub(super) struct Node(ThinArc<Header, u8>);
 
@@ -49,13 +48,16 @@ struct Header {
     directory: Option<Box<Directory>>,
     /// Of the name and the data, so that nothing else that changes has to read them.
     checksum: u32,
-    /// The name's length, and [`NULL_DATA`].
+    /// The name's length, [`NULL_DATA`] and [`OWNED`].
     layout: u32,
 }
 
 const NULL_DATA: u32 = 1 << 31;
+/// Most nodes are [`PERSISTENT`], and spend no memory on saying so.
+const OWNED: u32 = 1 << 30;
+const NAME_BYTES: u32 = OWNED - 1;
 
-const _: () = assert!(size_of::<Header>() == 72, "this is most of the memory of a znode");
+const _: () = assert!(size_of::<Header>() == 64, "this is most of the memory of a znode");
 
 /// What only a node that has had children needs.
 #[derive(Clone)]
@@ -68,25 +70,64 @@ struct Directory {
 
 impl Node {
     pub(super) fn new(name: &[u8], data: Option<&[u8]>, meta: Meta) -> Self {
+        Self::owned(name, data, meta, PERSISTENT)
+    }
+
+    pub(super) fn owned(name: &[u8], data: Option<&[u8]>, meta: Meta, owner: i64) -> Self {
+        assert!(name.len() <= NAME_BYTES as usize, "no request or record is that long");
         let mut tail = SmallVec::<[u8; 1024]>::from_slice(name);
         tail.extend_from_slice(data.unwrap_or_default());
-        let name_len = i32::try_from(name.len()).expect("jute lengths have 31 bits") as u32;
-        let layout = name_len | if data.is_none() { NULL_DATA } else { 0 };
-        let header = Header { meta, directory: None, checksum: crc32fast::hash(&tail), layout };
-        Self(ThinArc::from_header_and_slice(header, &tail))
+        let checksum = crc32fast::hash(&tail);
+        let mut layout = name.len() as u32 | if data.is_none() { NULL_DATA } else { 0 };
+        if owner != PERSISTENT {
+            layout |= OWNED;
+            tail.extend_from_slice(&owner.to_ne_bytes());
+        }
+        Self(ThinArc::from_header_and_slice(
+            Header { meta, directory: None, checksum, layout },
+            &tail,
+        ))
+    }
+
+    /// A childless node of the same name and owner.
+    pub(super) fn rewritten(&self, data: Option<&[u8]>, meta: Meta) -> Self {
+        Self::owned(self.name(), data, meta, self.owner())
     }
 
     #[inline]
     pub(super) fn name(&self) -> &[u8] {
-        &self.0.slice[..(self.header().layout & !NULL_DATA) as usize]
+        &self.0.slice[..(self.header().layout & NAME_BYTES) as usize]
+    }
+
+    /// Starts to load the node's reference count.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        prefetch(self.0.heap_ptr());
+    }
+
+    #[inline]
+    pub(super) fn prefetch_name(&self) {
+        prefetch(self.0.heap_ptr().wrapping_byte_add(size_of::<(usize, Header, usize)>()));
     }
 
     pub(super) fn data(&self) -> Option<&[u8]> {
         match self.large_data() {
             Some(large) => Some(&large.slice),
             None if self.header().layout & NULL_DATA != 0 => None,
-            None => Some(&self.0.slice[self.name().len()..]),
+            None => Some(self.after_name().0),
         }
+    }
+
+    /// The inline data and the owner's bytes.
+    fn after_name(&self) -> (&[u8], &[u8]) {
+        let rest = &self.0.slice[self.name().len()..];
+        let owner_bytes = if self.header().layout & OWNED == 0 { 0 } else { size_of::<i64>() };
+        rest.split_at(rest.len() - owner_bytes)
+    }
+
+    /// A session, or one of ZooKeeper's other values.
+    pub(super) fn owner(&self) -> i64 {
+        self.after_name().1.try_into().map_or(PERSISTENT, i64::from_ne_bytes)
     }
 
     pub(super) fn data_len(&self) -> usize {
@@ -107,12 +148,12 @@ impl Node {
 
     /// The owner of an ephemeral node.
     pub(super) fn session(&self) -> Option<SessionId> {
-        Some(self.meta().owner).filter(|&owner| is_session(owner))
+        Some(self.owner()).filter(|&owner| is_session(owner))
     }
 
     /// From when on the node is to be reaped, if nothing about it changes.
     pub(super) fn due_ms(&self) -> Option<i64> {
-        let due_ms = match self.meta().owner {
+        let due_ms = match self.owner() {
             CONTAINER if self.history().creations != 0 => i64::MIN,
             owner @ TTL_MARK..0 => self.meta().mtime.saturating_add((owner & TTL_MS_MAX) + 1),
             _ => return None,
@@ -148,11 +189,11 @@ impl Node {
             meta.mzxid,
             meta.ctime,
             meta.mtime,
-            meta.owner,
+            self.owner(),
             history.pzxid,
             pair(meta.version as u32, meta.aversion as u32),
             pair(history.creations as u32, self.child_count()),
-            pair(header.checksum, header.layout),
+            pair(header.checksum, header.layout & !OWNED),
             meta.acl.checksum().into(),
         ])
     }
@@ -226,10 +267,11 @@ impl Node {
 
     fn set_directory(&mut self, children: Children, descendants: Totals, history: ChildHistory) {
         let mut large_data = self.large_data().cloned();
-        let (name, inline_data) = self.0.slice.split_at(self.name().len());
+        let (inline_data, owner) = self.after_name();
         if inline_data.len() > PARENT_INLINE_DATA_BYTES_MAX {
             large_data = Some(ThinArc::from_header_and_slice((), inline_data));
-            self.0 = ThinArc::from_header_and_slice(self.header().clone(), name);
+            let tail = [self.name(), owner].concat();
+            self.0 = ThinArc::from_header_and_slice(self.header().clone(), &tail);
         }
         let directory = Directory { history, descendants, children, large_data };
         self.header_mut().directory = Some(Box::new(directory));

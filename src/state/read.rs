@@ -1,19 +1,22 @@
 //! Answers to reads, with ZooKeeper's order of checks.
 
 mod long;
+mod paths;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
+use std::sync::Arc;
 
 pub use long::LongReply;
 use long::{Body, Column};
+use paths::Paths;
 
 use super::identities::Presented;
 use super::node::Node;
-use super::{Identities, ServerFacts, SessionId, State, keeper, tree};
+use super::{Identities, ServerFacts, SessionId, State, keeper};
 use crate::limits::{READ_ACL_CHECKS_MAX, REPLY_OUTLINE_BYTES_MAX};
 use crate::wire::{
-    Check, ChildFilter, Counted, Dialect, ErrorCode, Expect, Listing, MultiHeader, OpCode, Put,
-    Read, Steps, perm,
+    Check, ChildFilter, Dialect, ErrorCode, Expect, Listing, MultiHeader, OpCode, Put, Read, Steps,
+    perm,
 };
 
 /// The connection that asks.
@@ -61,7 +64,8 @@ impl State {
         mut watch: impl FnMut(WatchKind, &str),
     ) -> Result<Option<LongReply>, ErrorCode> {
         let mut body = Body::new(reply, room);
-        let query = Query { state: self, caller, acl_checks: Cell::new(0) };
+        let query =
+            Query { state: self, caller, acl_checks: Cell::new(0), reader: OnceCell::new() };
         match query.answer(read, &mut body, &mut watch) {
             Ok(()) => Ok(body.finish()),
             Err(error) => {
@@ -76,6 +80,8 @@ struct Query<'a> {
     state: &'a State,
     caller: Caller<'a>,
     acl_checks: Cell<usize>,
+    /// One copy of the caller's identities, for all the lists that are finished later.
+    reader: OnceCell<Arc<Identities>>,
 }
 
 impl Query<'_> {
@@ -117,8 +123,9 @@ impl Query<'_> {
                 Ok(())
             }),
             Read::ListRecursive { path, limit } => self.with_readable(path, perm::READ, |node| {
-                let found = tree::descendants(path, node, |node| self.may_read(node));
-                put_vector(out, found.take(*limit as usize), |out, (path, _)| out.put_str(&path))
+                let reader = self.reader.get_or_init(|| self.caller.identities.clone().into());
+                body.put_paths(Paths::descendants(path, node, reader.clone(), *limit));
+                Ok(())
             }),
             Read::GetAllChildrenNumber { path } => self.with_readable(path, perm::READ, |node| {
                 out.put_i32(i32::try_from(node.totals().nodes - 1).unwrap_or(i32::MAX));
@@ -127,11 +134,8 @@ impl Query<'_> {
             Read::GetEphemerals { prefix } => {
                 let everything = matches!(prefix.trim_matches(|c| c <= ' '), "" | "/");
                 let prefix = if everything { "" } else { prefix };
-                put_vector(
-                    out,
-                    self.state.store.ephemerals(self.caller.session, prefix),
-                    Put::put_str,
-                )
+                body.put_paths(Paths::ephemerals(self.state, self.caller.session, prefix));
+                Ok(())
             }
             Read::Check(check) => {
                 self.with_node(&check.path, |node| verify(check, node, self.identities()))
@@ -232,32 +236,9 @@ impl Query<'_> {
         })
     }
 
-    fn may_read(&self, node: &Node) -> bool {
-        node.acl().allows(self.identities(), perm::READ)
-    }
-
     fn identities(&self) -> Presented<'_> {
         self.caller.identities.presented()
     }
-}
-
-fn put_vector<T>(
-    out: &mut Vec<u8>,
-    items: impl Iterator<Item = T>,
-    mut put: impl FnMut(&mut Vec<u8>, T),
-) -> Result<(), ErrorCode> {
-    let end_max = out.len() + REPLY_OUTLINE_BYTES_MAX;
-    let count = Counted::begin(out);
-    let mut len = 0;
-    for item in items {
-        put(out, item);
-        len += 1;
-        if out.len() > end_max {
-            return Err(ErrorCode::BadArguments);
-        }
-    }
-    count.end_items(out, len);
-    Ok(())
 }
 
 /// Whether `node`, which is what `check.path` names, passes the check.

@@ -16,8 +16,8 @@ use crate::wire::{Malformed, Put, Reader};
 
 const FORMAT_VERSION: u32 = 1;
 
-/// A block ends with the record that takes it to this size.
-const BLOCK_BYTES_TARGET: usize = 128 << 10;
+/// A block ends with the record that takes it to this size. Requests wait while one is made.
+const BLOCK_BYTES_TARGET: usize = 32 << 10;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum LoadError {
@@ -103,7 +103,7 @@ impl Record {
                 out.put_i64(meta.mtime);
                 out.put_i32(meta.version);
                 out.put_i32(meta.aversion);
-                out.put_i64(meta.owner);
+                out.put_i64(node.owner());
                 out.put_len(acl_positions[&meta.acl]);
                 out.put_i32(history.creations);
                 out.put_i64(history.pzxid);
@@ -176,19 +176,14 @@ impl Loader {
 
     fn read_node(&mut self, reader: &mut Reader) -> Result<(), LoadError> {
         let (name, data) = (reader.str()?, reader.nullable()?);
-        let meta = Meta {
-            czxid: reader.i64()?,
-            mzxid: reader.i64()?,
-            ctime: reader.i64()?,
-            mtime: reader.i64()?,
-            version: reader.i32()?,
-            aversion: reader.i32()?,
-            owner: reader.i64()?,
-            acl: match (reader.u32()? as usize).checked_sub(1) {
-                None => AclList::default(),
-                Some(at) => self.acls.get(at).ok_or(Malformed)?.clone(),
-            },
+        let (czxid, mzxid) = (reader.i64()?, reader.i64()?);
+        let (ctime, mtime) = (reader.i64()?, reader.i64()?);
+        let (version, aversion, owner) = (reader.i32()?, reader.i32()?, reader.i64()?);
+        let acl = match (reader.u32()? as usize).checked_sub(1) {
+            None => AclList::default(),
+            Some(at) => self.acls.get(at).ok_or(Malformed)?.clone(),
         };
+        let meta = Meta { czxid, mzxid, ctime, mtime, version, aversion, acl };
         let history = ChildHistory { creations: reader.i32()?, pzxid: reader.i64()? };
         let child_count = reader.u32()? as usize;
 
@@ -197,7 +192,7 @@ impl Loader {
             return Err(LoadError::Damaged("its nodes are out of order"));
         }
         self.unfinished.push(Unfinished {
-            node: Node::new(name.as_bytes(), data, meta),
+            node: Node::owned(name.as_bytes(), data, meta, owner),
             history,
             child_count,
             children: Vec::new(),

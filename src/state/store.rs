@@ -116,15 +116,14 @@ impl Store {
         self.derived.ephemerals.len()
     }
 
-    pub(super) fn ephemerals<'a>(
-        &'a self,
+    /// The session's paths that are not below `from`, in order.
+    pub(super) fn ephemerals(
+        &self,
         session: SessionId,
-        prefix: &'a str,
-    ) -> impl Iterator<Item = &'a str> {
-        let from_prefix = self.derived.ephemerals.range((session, Arc::from(prefix))..);
-        from_prefix
-            .take_while(move |(owner, path)| *owner == session && path.starts_with(prefix))
-            .map(|(_, path)| &**path)
+        from: &str,
+    ) -> impl Iterator<Item = &str> + use<'_> {
+        let later = self.derived.ephemerals.range((session, Arc::from(from))..);
+        later.take_while(move |(owner, _)| *owner == session).map(|(_, path)| &**path)
     }
 
     pub(super) fn reapable(&self, now_ms: i64) -> impl Iterator<Item = &str> {

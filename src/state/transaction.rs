@@ -70,10 +70,9 @@ impl<'t> Transaction<'t> {
             mtime: time_ms,
             version: 0,
             aversion: 0,
-            owner,
             acl: acl.clone(),
         };
-        let node = Node::new(path::name(&path), data, meta);
+        let node = Node::owned(path::name(&path), data, meta, owner);
         let stat = node.stat();
         let parent = self.store.attach(&path, node, |history| ChildHistory {
             creations: history.creations.wrapping_add(1),
@@ -105,7 +104,7 @@ impl<'t> Transaction<'t> {
     pub(super) fn set_data(&mut self, path: Text<'t>, data: Option<&[u8]>, version: i32) -> Stat {
         let (mzxid, mtime) = (self.zxid, self.time_ms);
         let (node, new) = self.store.replace(&path, |old| {
-            Node::new(old.name(), data, Meta { mzxid, mtime, version, ..old.meta().clone() })
+            old.rewritten(data, Meta { mzxid, mtime, version, ..old.meta().clone() })
         });
         let stat = new.stat();
         self.changes.push_node(mzxid, EventKind::DataChanged, &path, new.acl().clone());
@@ -138,8 +137,7 @@ impl<'t> Transaction<'t> {
         let path = quota::stats_path(subject);
         if self.store.tree().get(&path).is_some() {
             let text = quota::stats_text(self.store.tree(), subject);
-            let rewrite =
-                |old: &Node| Node::new(old.name(), Some(text.as_bytes()), old.meta().clone());
+            let rewrite = |old: &Node| old.rewritten(Some(text.as_bytes()), old.meta().clone());
             let (node, _) = self.store.replace(&path, rewrite);
             self.remember(path.into(), Undo::Restore { node });
         }

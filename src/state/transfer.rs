@@ -46,7 +46,8 @@ pub struct Znode<'a> {
 
 impl<'a> Znode<'a> {
     fn of(path: &'a str, node: &'a Node) -> Self {
-        let Meta { czxid, mzxid, ctime, mtime, version, aversion, owner, .. } = *node.meta();
+        let Meta { czxid, mzxid, ctime, mtime, version, aversion, .. } = *node.meta();
+        let owner = node.owner();
         let ChildHistory { creations: cversion, pzxid } = node.history();
         let stat =
             StoredStat { czxid, mzxid, ctime, mtime, version, cversion, aversion, owner, pzxid };
@@ -57,8 +58,8 @@ impl<'a> Znode<'a> {
     fn to_node(self) -> Node {
         let StoredStat { czxid, mzxid, ctime, mtime, version, aversion, owner, .. } = self.stat;
         let acl = self.acl.clone();
-        let meta = Meta { czxid, mzxid, ctime, mtime, version, aversion, owner, acl };
-        Node::new(path::name(self.path), self.data, meta)
+        let meta = Meta { czxid, mzxid, ctime, mtime, version, aversion, acl };
+        Node::owned(path::name(self.path), self.data, meta, owner)
     }
 }
 
@@ -228,7 +229,7 @@ impl Draft {
     /// The paths below `path`, children before their parents.
     pub fn below(&self, path: &str) -> Vec<String> {
         let parent = self.node(path).filter(|node| node.child_count() != 0);
-        let below = parent.into_iter().flat_map(|node| tree::descendants(path, node, |_| true));
+        let below = parent.into_iter().flat_map(|node| tree::descendants(path, node));
         let mut paths: Vec<String> = below.map(|(path, _)| path).collect();
         paths.reverse();
         paths
@@ -244,7 +245,8 @@ impl Draft {
         let history =
             if is_news { ChildHistory { creations, pzxid: znode.stat.czxid } } else { old };
         if exists {
-            self.edit_meta(znode.path, |meta| meta.acl = znode.acl.clone());
+            let acl = znode.acl.clone();
+            self.rewrite(znode.path, |old| old.rewritten(old.data(), Meta { acl, ..*old.meta() }));
             self.set_history(path::parent(znode.path), history);
         } else {
             self.0.store.attach(znode.path, znode.to_node(), |_| history);
@@ -270,19 +272,17 @@ impl Draft {
         mzxid: Zxid,
         mtime: i64,
     ) {
-        if self.node(path).is_some() {
-            self.0.store.replace(path, |old| {
-                Node::new(old.name(), data, Meta { version, mzxid, mtime, ..old.meta().clone() })
-            });
-        }
+        self.rewrite(path, |old| {
+            old.rewritten(data, Meta { version, mzxid, mtime, ..old.meta().clone() })
+        });
     }
 
     pub fn set_acl(&mut self, path: &str, acl: AclList, aversion: i32) {
-        self.edit_meta(path, |meta| (meta.acl, meta.aversion) = (acl, aversion));
+        self.rewrite(path, |old| old.rewritten(old.data(), Meta { acl, aversion, ..*old.meta() }));
     }
 
     pub fn set_owner(&mut self, path: &str, owner: i64) {
-        self.edit_meta(path, |meta| meta.owner = owner);
+        self.rewrite(path, |old| Node::owned(old.name(), old.data(), old.meta().clone(), owner));
     }
 
     pub fn open_session(&mut self, id: SessionId, timeout_ms: u32, password: &[u8]) {
@@ -336,13 +336,9 @@ impl Draft {
         is_below_root(path).then(|| self.node(path::parent(path)))?
     }
 
-    fn edit_meta(&mut self, path: &str, edit: impl FnOnce(&mut Meta)) {
+    fn rewrite(&mut self, path: &str, successor: impl FnOnce(&Node) -> Node) {
         if self.node(path).is_some() {
-            self.0.store.replace(path, |old| {
-                let mut new = old.clone();
-                edit(new.meta_mut());
-                new
-            });
+            self.0.store.replace(path, successor);
         }
     }
 

@@ -85,18 +85,16 @@ impl Tree {
     }
 }
 
-/// The nodes below `node`, which is at `path`, breadth first. One that `enter` refuses is skipped
-/// with its subtree.
+/// The nodes below `node`, which is at `path`, breadth first.
 pub(super) fn descendants<'a>(
     path: &str,
     node: &'a Node,
-    enter: impl Fn(&Node) -> bool,
 ) -> impl Iterator<Item = (String, &'a Node)> {
     let mut parents = VecDeque::from([(path.to_owned(), node.children())]);
     std::iter::from_fn(move || {
         loop {
             let (parent_path, children) = parents.front_mut()?;
-            let Some(child) = children.find(|child| enter(child)) else {
+            let Some(child) = children.next() else {
                 parents.pop_front();
                 continue;
             };

@@ -185,7 +185,7 @@ impl<'t> Writer<'t> {
         }
         let require_delete = |node: &Node| node.acl().require(self.author.identities, perm::DELETE);
         require_delete(node)?;
-        let below: Vec<String> = tree::descendants(&path, node, |_| true)
+        let below: Vec<String> = tree::descendants(&path, node)
             .map(|(path, node)| require_delete(node).map(|()| path))
             .collect::<Result<_, _>>()?;
         for path in below.into_iter().rev() {

@@ -43,7 +43,9 @@ fn a_reply_in_slices_is_the_reply_that_is_built_at_once() {
     let mut rig = Rig::new();
     let client = rig.connect(0);
     rig.ask(client, &[get(FLAGS_PATH)]);
-    fill(&mut rig, client, 5000);
+    fill(&mut rig, client, 9000);
+    let nested = (1..9000).step_by(3).map(|n| create(&format!("/wide/{n:0NAME_BYTES$}/inner")));
+    rig.ask(client, &Vec::from_iter(nested));
     rig.ask(client, &[set(&format!("/wide/{:0NAME_BYTES$}", 4001), vec![9; LARGE_BYTES])]);
     let detailed = |flags: [u8; 3]| {
         call(OpCode::FilteredListWithStatsAndData, |out| {
@@ -54,10 +56,13 @@ fn a_reply_in_slices_is_the_reply_that_is_built_at_once() {
     };
     let mut calls = vec![get("/large"), list("/wide"), get("/missing"), list("/large"), get("/")];
     calls.extend([[0, 1, 1], [1, 0, 1], [2, 1, 0]].map(detailed));
+    calls.extend([i32::MAX, 10_000].map(|limit| with_number(OpCode::ListRecursive, "/", limit)));
     calls.push(multi(OpCode::MultiRead, &calls));
+    calls.push(call(OpCode::GetEphemerals, |out| out.put_str("/wide")));
 
     let (identities, server) = (&Identities::default(), ServerFacts::default());
-    let caller = Caller { session: 0, identities, dialect: Dialect::ClickHouse, server };
+    let session = rig.socket(client).hello.session;
+    let caller = Caller { session, identities, dialect: Dialect::ClickHouse, server };
     // Behind a write, they are all answered in one go and most are put off.
     for first in [bare(OpCode::Ping), set("/", "")] {
         rig.send(client, &[&[first], &calls[..]].concat());

@@ -66,15 +66,17 @@ fn one_connection_has_a_bounded_number_of_requests_in_flight() {
 #[test]
 fn without_credit_writers_wait_in_turn_and_count_as_alive_while_readers_go_on() {
     let mut rig = Rig::new();
-    let [greedy, modest, reader] = [0; 3].map(|shard| rig.connect(shard));
-    let fit = SHARD_IN_FLIGHT_BYTES_MAX / VALUE_BYTES + 1;
-    rig.send(greedy, &vec![set("/", [7; VALUE_BYTES]); 3 * fit]);
+    const LARGE_BYTES: usize = 1_000_000;
+    let [modest, reader] = [0; 2].map(|shard| rig.connect(shard));
+    let greedy = [0; SHARD_IN_FLIGHT_BYTES_MAX / (2 * LARGE_BYTES) + 1].map(|at| rig.connect(at));
+    greedy.iter().for_each(|client| rig.send(*client, &vec![set("/", vec![7; LARGE_BYTES]); 6]));
     rig.send(modest, &[create("/a")]);
-    assert_eq!(connection(&mut rig, greedy).pending.len(), fit);
+    let admitted = greedy.map(|client| connection(&mut rig, client).pending.len());
+    assert_eq!(admitted.iter().sum::<usize>(), SHARD_IN_FLIGHT_BYTES_MAX / LARGE_BYTES + 1);
     assert!(connection(&mut rig, modest).pending.is_empty());
     for _ in 0..2 {
         rig.advance(REPORT_INTERVAL_MS);
-        assert_eq!(rig.report().unwrap().len(), 2);
+        assert_eq!(rig.report().unwrap().len(), greedy.len() + 1);
         rig.renew();
     }
     rig.send(reader, &[get("/")]);
@@ -83,7 +85,18 @@ fn without_credit_writers_wait_in_turn_and_count_as_alive_while_readers_go_on() 
     rig.commit();
     rig.commit();
     assert_eq!(rig.heard(modest), ["Ok /a"]);
-    assert_eq!(rig.ask(greedy, &[]).len(), 3 * fit);
+    assert!(greedy.iter().all(|client| rig.ask(*client, &[]).len() == 6));
+}
+
+#[test]
+fn one_connection_puts_only_so_many_bytes_ahead_of_other_writers() {
+    let mut rig = Rig::new();
+    let client = rig.connect(0);
+    rig.send(client, &vec![set("/", [7; VALUE_BYTES]); 20]);
+    let admitted = connection(&mut rig, client).pending.len();
+    assert_eq!(admitted, CONNECTION_IN_FLIGHT_BYTES_MAX / VALUE_BYTES + 1);
+    assert_eq!(rig.ask(client, &[]).len(), 20);
+    assert_eq!(connection(&mut rig, client).writing_bytes, 0);
 }
 
 #[test]

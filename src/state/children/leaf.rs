@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::{PAGE_ENTRIES_MAX, insert_or_split};
 use crate::state::node::Node;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Leaf {
     /// A byte of each name's hash. Looking at a node is a cache miss, so a lookup looks only at
     /// those whose tag matches.
@@ -13,10 +13,31 @@ pub(super) struct Leaf {
     nodes: Vec<Node>,
 }
 
+impl Clone for Leaf {
+    fn clone(&self) -> Self {
+        self.prefetch();
+        // A copy is made for a change, which is often one more node.
+        let mut nodes = Vec::with_capacity(PAGE_ENTRIES_MAX.min(self.nodes.len() + 1));
+        nodes.extend_from_slice(&self.nodes);
+        Self { tags: self.tags, nodes }
+    }
+}
+
+impl Drop for Leaf {
+    fn drop(&mut self) {
+        self.prefetch();
+    }
+}
+
 impl Leaf {
     pub(super) fn new(nodes: Vec<Node>) -> Self {
         let tags = std::array::from_fn(|at| nodes.get(at).map_or(0, |node| tag(node.name())));
         Self { tags, nodes }
+    }
+
+    /// The atomic operations on reference counts would each wait for their own cache miss.
+    pub(super) fn prefetch(&self) {
+        self.nodes.iter().for_each(Node::prefetch);
     }
 
     pub(super) fn nodes(&self) -> &[Node] {
@@ -37,6 +58,7 @@ impl Leaf {
 
     /// Takes a node whose name is new. If the page splits, returns its new right neighbour.
     pub(super) fn insert(&mut self, node: Node) -> Option<Self> {
+        self.nodes.iter().for_each(Node::prefetch_name);
         let (at, new_tag) = (rank(&self.nodes, Node::name, node.name()), tag(node.name()));
         let right = insert_or_split(&mut self.nodes, at, node);
         if at < PAGE_ENTRIES_MAX {
@@ -52,10 +74,10 @@ impl Leaf {
         Some(self.nodes.remove(at))
     }
 
-    pub(super) fn append(&mut self, right: Self) {
+    pub(super) fn append(&mut self, mut right: Self) {
         let (at, count) = (self.nodes.len(), right.nodes.len());
         self.tags[at..at + count].copy_from_slice(&right.tags[..count]);
-        self.nodes.extend(right.nodes);
+        self.nodes.append(&mut right.nodes);
     }
 }
 
@@ -71,7 +93,7 @@ pub(super) fn rank<T>(entries: &[T], key: impl Fn(&T) -> &[u8], name: &[u8]) -> 
 
 /// The order of slices. Names are short, and calling `memcmp` costs more than comparing them.
 #[inline]
-fn compare(left: &[u8], right: &[u8]) -> Ordering {
+pub(super) fn compare(left: &[u8], right: &[u8]) -> Ordering {
     let shared = left.len().min(right.len());
     let ((left_words, left_rest), (right_words, right_rest)) =
         (left[..shared].as_chunks::<8>(), right[..shared].as_chunks::<8>());

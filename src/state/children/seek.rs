@@ -2,18 +2,20 @@
 
 use smallvec::SmallVec;
 
-use super::{Children, Iter, Page};
+use super::{Children, Iter, Leaf, Node, Page};
 
 impl Children {
     /// Those whose names are greater than `name`.
     pub(in crate::state) fn after(&self, name: &[u8]) -> Iter<'_> {
-        let (mut page, mut branches) = (&self.root, SmallVec::new());
+        let (mut page, mut branches) = match self.body.as_deref() {
+            Some(body) if self.precedes_tail(name) => (body, SmallVec::new()),
+            _ => return Iter { tail: above(&self.tail, name), ..Iter::default() },
+        };
         loop {
             match page {
                 Page::Leaf(leaf) => {
-                    let nodes = leaf.nodes();
-                    let first = nodes.partition_point(|node| node.name() <= name);
-                    return Iter { leaf: nodes[first..].iter(), branches };
+                    let (leaf, tail) = (above(leaf, name).iter(), self.tail.nodes());
+                    return Iter { leaf, branches, tail };
                 }
                 Page::Branch(branch) => {
                     let at = branch.route(name);
@@ -23,4 +25,8 @@ impl Children {
             }
         }
     }
+}
+
+fn above<'a>(leaf: &'a Leaf, name: &[u8]) -> &'a [Node] {
+    &leaf.nodes()[leaf.nodes().partition_point(|node| node.name() <= name)..]
 }

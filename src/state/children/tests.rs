@@ -40,12 +40,23 @@ fn check(page: &Page, above: Option<&[u8]>, at_most: Option<&[u8]>) -> (usize, u
     }
 }
 
+fn check_body(children: &Children) -> Option<(usize, usize)> {
+    let body = children.body.as_deref()?;
+    assert_ne!(body.len(), 0);
+    assert!(children.tail.nodes().iter().all(|node| node.name() > body.greatest_name()));
+    Some(check(body, None, None))
+}
+
 fn assert_matches(children: &Children, model: &Model) {
-    check(&children.root, None, None);
+    check_body(children);
     assert_eq!(children.len() as usize, model.len());
     let entries = children.iter().map(|node| (node.name(), node.meta().version));
     assert!(entries.eq(model.iter().map(|(name, &version)| (&name[..], version))));
     assert!(model.keys().all(|name| children.get(name).is_some_and(|node| node.name() == name)));
+    for name in (0..1010u16).step_by(13).chain(1000..1010).map(u16::to_be_bytes) {
+        let later = model.keys().filter(|key| **key > name).map(|key| &key[..]);
+        assert!(children.after(&name).map(Node::name).eq(later));
+    }
 }
 
 proptest! {
@@ -89,10 +100,10 @@ proptest! {
 fn ascending_names_fill_pages_and_removals_merge_them() {
     let mut children = Children::default();
     (0..4096u16).for_each(|name| children.insert(node(name.to_be_bytes())));
-    assert_eq!(check(&children.root, None, None), (3, 4096 / PAGE_ENTRIES_MAX));
+    assert_eq!(check_body(&children), Some((3, 4096 / PAGE_ENTRIES_MAX - 1)));
     for name in (0..4096u16).filter(|name| name % 16 != 0) {
         children.remove(&name.to_be_bytes()).unwrap();
     }
-    let (_, leaves) = check(&children.root, None, None);
+    let (_, leaves) = check_body(&children).unwrap();
     assert!(leaves <= 256 / 4, "{leaves} leaves hold 256 nodes");
 }

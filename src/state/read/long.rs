@@ -1,11 +1,12 @@
 //! Replies that are too large to build at once.
 //!
-//! Such a reply is an outline with gaps. A gap holds the node that will fill it, and with it that
-//! node's version. A frame starts with its length, so the gaps are first measured and then
+//! Such a reply is an outline with gaps. A gap holds the nodes that will fill it, and with them
+//! their version. A frame starts with its length, so the gaps are first measured and then
 //! written, both a slice at a time.
 
 use std::collections::VecDeque;
 
+use super::paths::Paths;
 use crate::state::node::Node;
 use crate::wire::{ChildFilter, Counted, Put, Stat};
 
@@ -13,7 +14,7 @@ use crate::wire::{ChildFilter, Counted, Put, Stat};
 const GAP_BYTES_MIN: usize = 64;
 
 /// Looking at a child takes about as long as copying this many bytes.
-const VISIT_BYTES: usize = 32;
+pub(super) const VISIT_BYTES: usize = 32;
 
 /// What a listing says about each child.
 #[derive(Clone, Copy)]
@@ -43,20 +44,24 @@ impl Column {
 
 /// A place in a listing.
 #[derive(Clone)]
-struct Rows {
+pub(super) struct Rows {
     column: Column,
     filter: ChildFilter,
     last: Option<Node>,
 }
 
 impl Rows {
+    pub(super) fn names() -> Self {
+        Self { column: Column::Name, filter: ChildFilter::All, last: None }
+    }
+
     /// Visits children until they or the `room` run out, and returns whether they did.
-    /// `take` returns the bytes that it has copied.
-    fn advance(
+    /// `take` returns the bytes that it has copied, or `None` if it wants no more.
+    pub(super) fn advance(
         &mut self,
         parent: &Node,
         room: &mut usize,
-        mut take: impl FnMut(&Node) -> usize,
+        mut take: impl FnMut(&Node) -> Option<usize>,
     ) -> bool {
         let Some(children) = parent.child_set() else { return true };
         let rest = self.last.as_ref().map_or(children.iter(), |last| children.after(last.name()));
@@ -66,7 +71,7 @@ impl Rows {
                 ChildFilter::Persistent => child.session().is_none(),
                 ChildFilter::Ephemeral => child.session().is_some(),
             };
-            let copied = if wanted { take(child) } else { 0 };
+            let Some(copied) = (if wanted { take(child) } else { Some(0) }) else { break };
             *room = room.saturating_sub(copied.max(VISIT_BYTES));
             if *room == 0 {
                 self.last = Some(child.clone());
@@ -76,15 +81,63 @@ impl Rows {
         true
     }
 
-    /// As [`Self::advance`], and also counts what it writes.
-    fn write(&mut self, parent: &Node, room: &mut usize, out: &mut Vec<u8>) -> (usize, bool) {
-        let (column, mut count) = (self.column, 0);
-        let ended = self.advance(parent, room, |child| {
+    /// As [`Self::advance`], and adds to `count` what it writes.
+    fn write(
+        &mut self,
+        parent: &Node,
+        room: &mut usize,
+        out: &mut Vec<u8>,
+        count: &mut usize,
+    ) -> bool {
+        let column = self.column;
+        self.advance(parent, room, |child| {
             let before = out.len();
             column.put(child, out);
-            count += 1;
-            out.len() - before
-        });
+            *count += 1;
+            Some(out.len() - before)
+        })
+    }
+}
+
+/// What is left of a list.
+#[derive(Clone)]
+enum Items {
+    Children(Node, Rows),
+    Paths(Box<Paths>),
+}
+
+impl Items {
+    fn count_max(&self) -> usize {
+        match self {
+            Self::Children(parent, _) => parent.child_count() as usize,
+            Self::Paths(paths) => paths.count_max(),
+        }
+    }
+
+    /// Passes the length of each to `count`. Returns whether they ended before the `room` did.
+    fn measure(&mut self, room: &mut usize, mut count: impl FnMut(usize)) -> bool {
+        match self {
+            Self::Children(parent, rows) => {
+                let column = rows.column;
+                rows.advance(parent, room, |child| {
+                    count(column.bytes(child));
+                    Some(0)
+                })
+            }
+            Self::Paths(paths) => paths.advance(room, |path| count(size_of::<i32>() + path.len())),
+        }
+    }
+
+    /// Returns how many it wrote, and whether they ended before the `room` did.
+    fn write(&mut self, room: &mut usize, out: &mut Vec<u8>) -> (usize, bool) {
+        let mut count = 0;
+        let ended = match self {
+            Self::Children(parent, rows) => rows.write(parent, room, out, &mut count),
+            Self::Paths(paths) => paths.advance(room, |path| {
+                out.put_str(path);
+                count += 1;
+            }),
+        };
         (count, ended)
     }
 }
@@ -92,13 +145,12 @@ impl Rows {
 struct Gap {
     /// Its place in the outline.
     at: usize,
-    node: Node,
     filling: Filling,
 }
 
 enum Filling {
-    Value { written: usize },
-    Children { rows: Rows, count_at: usize, count: usize },
+    Value { node: Node, written: usize },
+    List { items: Items, count_at: usize, count: usize },
 }
 
 /// The body of a reply that is being appended to `out`.
@@ -127,26 +179,40 @@ impl<'a> Body<'a> {
             self.out.put_nullable(node.data());
         } else {
             self.out.put_len(bytes);
-            self.leave_gap(node, Filling::Value { written: 0 });
+            self.leave_gap(Filling::Value { node: node.clone(), written: 0 });
         }
     }
 
     pub(super) fn put_children(&mut self, parent: &Node, column: Column, filter: ChildFilter) {
-        let (count_at, counted) = (self.len(), Counted::begin(self.out));
         let mut rows = Rows { column, filter, last: None };
-        let (count, ended) = if parent.child_count() as usize * VISIT_BYTES > self.room {
-            (0, false)
-        } else {
-            rows.write(parent, &mut self.room, self.out)
-        };
+        self.put_list(|room, out| {
+            let mut count = 0;
+            let may_fit = parent.child_count() as usize * VISIT_BYTES <= *room;
+            let ended = may_fit && rows.write(parent, room, out, &mut count);
+            (count, (!ended).then(|| Items::Children(parent.clone(), rows)))
+        });
+    }
+
+    pub(super) fn put_paths(&mut self, paths: Paths) {
+        let mut items = Items::Paths(Box::new(paths));
+        self.put_list(|room, out| {
+            let (count, ended) = items.write(room, out);
+            (count, (!ended).then_some(items))
+        });
+    }
+
+    /// `begin` returns how many items it has written, and any that are left.
+    fn put_list(&mut self, begin: impl FnOnce(&mut usize, &mut Vec<u8>) -> (usize, Option<Items>)) {
+        let (count_at, counted) = (self.len(), Counted::begin(self.out));
+        let (count, rest) = begin(&mut self.room, self.out);
         counted.end_items(self.out, count);
-        if !ended {
-            self.leave_gap(parent, Filling::Children { rows, count_at, count });
+        if let Some(items) = rest {
+            self.leave_gap(Filling::List { items, count_at, count });
         }
     }
 
-    fn leave_gap(&mut self, node: &Node, filling: Filling) {
-        self.gaps.push_back(Gap { at: self.len(), node: node.clone(), filling });
+    fn leave_gap(&mut self, filling: Filling) {
+        self.gaps.push_back(Gap { at: self.len(), filling });
     }
 
     pub(super) fn discard(self) {
@@ -174,7 +240,7 @@ pub struct LongReply {
     bytes: usize,
     /// How many gaps have been measured, and how far the next one has.
     measured: usize,
-    measuring: Option<Rows>,
+    measuring: Option<Items>,
     /// Of the outline.
     written: usize,
 }
@@ -182,9 +248,9 @@ pub struct LongReply {
 impl LongReply {
     /// A guess at the work that it takes, as bytes to copy.
     pub fn effort(&self) -> usize {
-        let effort = |gap: &Gap| match gap.filling {
-            Filling::Value { .. } => gap.node.data_len(),
-            Filling::Children { .. } => 2 * VISIT_BYTES * gap.node.child_count() as usize,
+        let effort = |gap: &Gap| match &gap.filling {
+            Filling::Value { node, .. } => node.data_len(),
+            Filling::List { items, .. } => 2 * VISIT_BYTES * items.count_max(),
         };
         self.gaps.iter().map(effort).sum()
     }
@@ -194,21 +260,32 @@ impl LongReply {
         self.outline.capacity() + self.gaps.capacity() * size_of::<Gap>()
     }
 
+    /// What it holds besides, which changes as it goes on.
+    pub fn working_bytes(&self) -> usize {
+        let written = self.gaps.front().and_then(|gap| match &gap.filling {
+            Filling::List { items, .. } => Some(items),
+            Filling::Value { .. } => None,
+        });
+        let held = |items: &Items| match items {
+            Items::Paths(paths) => paths.held_bytes(),
+            Items::Children(..) => 0,
+        };
+        written.into_iter().chain(&self.measuring).map(held).sum()
+    }
+
     /// Does about as much work as copying `room` bytes. Returns the length once that is known,
     /// or known to exceed `bytes_max`.
     pub fn measure(&mut self, mut room: usize, bytes_max: usize) -> Option<usize> {
-        while let Some(Gap { node, filling, .. }) = self.gaps.get_mut(self.measured)
+        while let Some(Gap { filling, .. }) = self.gaps.get_mut(self.measured)
             && self.bytes <= bytes_max
         {
             match filling {
-                Filling::Value { .. } => self.bytes += node.data_len(),
-                Filling::Children { rows, count_at, count } => {
-                    let column = rows.column;
-                    let measuring = self.measuring.get_or_insert_with(|| rows.clone());
-                    let ended = measuring.advance(node, &mut room, |child| {
-                        self.bytes += column.bytes(child);
+                Filling::Value { node, .. } => self.bytes += node.data_len(),
+                Filling::List { items, count_at, count } => {
+                    let measuring = self.measuring.get_or_insert_with(|| items.clone());
+                    let ended = measuring.measure(&mut room, |bytes| {
+                        self.bytes += bytes;
                         *count += 1;
-                        0
                     });
                     if !ended {
                         return (self.bytes > bytes_max).then_some(self.bytes);
@@ -230,12 +307,12 @@ impl LongReply {
             if !copy(&self.outline[..until], &mut self.written, &mut room, out) {
                 return false;
             }
-            let Some(Gap { node, filling, .. }) = self.gaps.front_mut() else { return true };
+            let Some(Gap { filling, .. }) = self.gaps.front_mut() else { return true };
             let filled = match filling {
-                Filling::Value { written } => {
+                Filling::Value { node, written } => {
                     copy(node.data().unwrap_or_default(), written, &mut room, out)
                 }
-                Filling::Children { rows, .. } => rows.write(node, &mut room, out).1,
+                Filling::List { items, .. } => items.write(&mut room, out).1,
             };
             if !filled {
                 return false;

@@ -53,11 +53,33 @@ fn a_snapshot_comes_in_bounded_blocks() {
         world.run("a: create /n- flags=3 data=x*100");
     }
     let saved = blocks(&world.state);
-    assert!(saved.len() > 5 && saved.iter().all(|block| block.len() < 129 << 10));
+    assert!(saved.len() > 5 && saved.iter().all(|block| block.len() < 33 << 10));
     assert!(load(&saved[..saved.len() - 1]).is_err());
     world.assert_consistent();
     assert_eq!(world.run("a: closeSession").len(), 2 * 5000 + 2);
     assert_eq!(world.state.counts().nodes, 4);
+}
+
+#[test]
+fn only_writes_that_change_thousands_of_znodes_are_lengthy() {
+    let mut world = connected();
+    world.run("b: connect");
+    world.run("a: multi create /wide ; create /small");
+    for _ in 0..5000 {
+        world.run("a: create /wide/n- flags=3");
+    }
+    let many_steps = format!("multi {}", ["delete /small"; 20_000].join(" ; "));
+    for (name, write, is_lengthy) in [
+        ("a", "closeSession", true),
+        ("b", "closeSession", false),
+        ("b", "removeRecursive /wide", true),
+        ("b", "removeRecursive /small", false),
+        ("b", "multi delete /small ; removeRecursive /wide", true),
+        ("b", "multi delete /wide ; removeRecursive /small", false),
+        ("b", &many_steps, true),
+    ] {
+        assert_eq!(world.is_lengthy(name, write), is_lengthy, "{name}: {write:.60}");
+    }
 }
 
 #[test]

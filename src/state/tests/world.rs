@@ -119,6 +119,21 @@ impl World {
         self.connections.insert(name.to_owned(), connection);
     }
 
+    /// Whether the state takes this write of that connection for a lengthy one.
+    pub fn is_lengthy(&self, name: &str, line: &str) -> bool {
+        let Connection { session, generation, dialect, .. } = self.connections[name];
+        let (opcode, ref body) = requests::encode(line);
+        let identities = &[];
+        self.state.is_lengthy(&Command::Request {
+            session,
+            generation,
+            identities,
+            dialect,
+            opcode,
+            body,
+        })
+    }
+
     fn request(&mut self, connection: &Connection, line: &str) {
         let Connection { session, generation, ref identities, dialect } = *connection;
         let (opcode, body) = &requests::encode(line);
@@ -194,7 +209,7 @@ impl World {
 /// What snapshots do not store: subtree totals and the indexes.
 fn derived(state: &State) -> String {
     let tree = state.store.tree();
-    let totals = tree::descendants("/", tree.root(), |_| true).map(|(_, node)| node.totals());
+    let totals = tree::descendants("/", tree.root()).map(|(_, node)| node.totals());
     let ephemerals = state.sessions().flat_map(|(id, _)| state.ephemerals(id));
     let paths = Vec::from_iter(ephemerals.chain(state.reapable(i64::MAX)));
     format!(
