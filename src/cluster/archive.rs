@@ -8,10 +8,11 @@ use tokio::sync::Mutex;
 
 use super::Error;
 use super::image::{Image, ImageLoader, Snapshot};
+use super::pace::Pace;
 use super::raft::Types;
 use crate::meters::Histogram;
 use crate::runtime;
-use crate::storage::{self, Position, Snapshots};
+use crate::storage::{self, Log, Position, Snapshots};
 
 /// The place of an imported or restored state that no cluster has begun with yet.
 pub const SEED_INDEX: u64 = 0;
@@ -29,7 +30,16 @@ impl Archive {
         Self { snapshots, save_us: Rc::default(), writing: Rc::default() }
     }
 
+    /// At full speed, for one who waits.
     pub async fn save(&self, image: Image) -> Result<(), storage::Error> {
+        self.save_resting(image, async |_| runtime::yield_now().await).await
+    }
+
+    async fn save_resting(
+        &self,
+        image: Image,
+        mut rest: impl AsyncFnMut(usize),
+    ) -> Result<(), storage::Error> {
         let _turn = self.writing.lock().await;
         let index = image.applied.map_or(SEED_INDEX, |applied| applied.index);
         // An image of the log's very first entry would pass for a seed.
@@ -41,7 +51,7 @@ impl Archive {
         let mut writer = self.snapshots.create(index).await?;
         for block in image.into_blocks() {
             writer.write_block(&block).await?;
-            runtime::yield_now().await;
+            rest(block.len()).await;
         }
         let bytes = writer.commit().await?.bytes;
         let took = runtime::now() - started;
@@ -94,13 +104,21 @@ impl Archive {
 }
 
 /// An image on its way to the archive, while writes go on.
-pub struct Builder(pub Archive, pub Image);
+pub struct Builder {
+    pub archive: Archive,
+    pub image: Image,
+    pub log: Log,
+}
 
 impl RaftSnapshotBuilder<Types> for Builder {
     type SnapshotData = Image;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
-        self.0.save(self.1.clone()).await.map_err(io::Error::other)?;
-        Ok(self.1.clone().into_snapshot())
+        let mut pace = Pace::of_image(&self.log);
+        let saved = self
+            .archive
+            .save_resting(self.image.clone(), async |bytes| pace.rest(&self.log, bytes).await);
+        saved.await.map_err(io::Error::other)?;
+        Ok(self.image.clone().into_snapshot())
     }
 }

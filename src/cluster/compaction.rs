@@ -16,6 +16,8 @@ const BYTES_PER_ZNODE: u64 = 100;
 pub async fn run(replica: &Replica, mut requests: mpsc::Receiver<()>) -> Result<Infallible, Fatal> {
     let storage = &replica.config.storage;
     let mut appended_at_snapshot = 0;
+    // The index that a snapshot has to reach. openraft ignores a trigger while it is making one.
+    let mut wanted = None;
     loop {
         let requested = runtime::timeout(CHECK_INTERVAL, requests.recv()).await == Ok(Some(()));
         replica.metrics().running_state?;
@@ -26,13 +28,17 @@ pub async fn run(replica: &Replica, mut requests: mpsc::Receiver<()>) -> Result<
         let appended = replica.log.appended_bytes();
         let due =
             appended - appended_at_snapshot >= state_bytes.max(storage.snapshot_log_mib << 20);
-        if requested || due {
+        let saved = replica.machine.archive.snapshots.list();
+        wanted.take_if(|wanted| saved.first().is_some_and(|newest| newest.index >= *wanted));
+        if requested || (due && wanted.is_none()) {
             appended_at_snapshot = appended;
+            wanted = replica.machine.image().applied.map(|applied| applied.index);
+        }
+        if wanted.is_some() {
             replica.raft.trigger().snapshot().await?;
         }
 
         // The log reaches back to the oldest snapshot that we keep, in case newer ones rot.
-        let saved = replica.machine.archive.snapshots.list();
         if let Some(oldest) = saved.get(storage.snapshots_kept - 1)
             && replica.log.purged().is_none_or(|purged| purged.index < oldest.index)
         {

@@ -32,25 +32,48 @@ pub async fn grant(replica: &Replica, caller: NodeId, sessions: &[SessionId]) ->
     // A lease needs a quorum's answer to something sent after the report. Any later leader is
     // then elected later still, and gives every session a full timeout. A probe promises nothing.
     let proof = if sessions.is_empty() { ReadPolicy::LeaseRead } else { ReadPolicy::ReadIndex };
-    let confirmed = runtime::timeout(replica.patience(), replica.raft.ensure_linearizable(proof));
-    let confirmed = confirmed.await.ok()?.ok()?;
-    if !replica.machine.image().membership.membership().is_formed() {
-        return None;
-    }
+    let grant = async {
+        let barrier = replica.raft.get_read_linearizer(proof).await.ok()?;
+        let confirmed = barrier.read_log_id();
+        let (term, committed_index) = (confirmed.committed_leader_id().term, confirmed.index());
+        // Only a refusal, or an earlier leader's expiry, can depend on entries that await apply.
+        // So sessions keep their leases while a lengthy write is being applied.
+        let is_in_term =
+            replica.machine.image().applied.is_some_and(|at| at.leader_id.term == term);
+        let mut refused = if is_in_term {
+            restart_timers(replica, term, sessions).await?
+        } else {
+            sessions.to_vec()
+        };
+        if !is_in_term || !refused.is_empty() {
+            barrier.await_ready(&replica.raft).await.ok()?;
+            refused = restart_timers(replica, term, &refused).await?;
+        }
+        let removed =
+            !replica.metrics().membership_config.membership().members().contains_key(&caller);
+        let is_formed = replica.machine.image().membership.membership().is_formed();
+        is_formed.then_some(Renewal { refused, committed_index, removed })
+    };
+    runtime::timeout(replica.patience(), grant).await.ok()?
+}
+
+/// Returns the sessions that have ended or are about to, or `None` if `term` is over.
+async fn restart_timers(
+    replica: &Replica,
+    term: u64,
+    sessions: &[SessionId],
+) -> Option<Vec<SessionId>> {
     let mut refused = Vec::new();
     for slice in sessions.chunks(1024) {
         {
             let mut timers = replica.machine.timers.borrow_mut();
-            let timers = timers
-                .as_mut()
-                .filter(|timers| timers.term == confirmed.committed_leader_id().term)?;
+            let timers = timers.as_mut().filter(|timers| timers.term == term)?;
             let (now, state) = (runtime::now(), &replica.machine.image().state);
             refused.extend(slice.iter().filter(|session| !timers.renew(now, **session, state)));
         }
         runtime::yield_if_needed().await;
     }
-    let removed = !replica.metrics().membership_config.membership().members().contains_key(&caller);
-    Some(Renewal { refused, committed_index: confirmed.index(), removed })
+    Some(refused)
 }
 
 pub async fn run(replica: &Replica, mut reports: mpsc::Receiver<Report>) -> Infallible {
@@ -89,7 +112,7 @@ pub async fn lend_versions(replica: &Replica, mut requests: mpsc::Receiver<Versi
             has_applied(replica, renewal.committed_index, replica.patience()).await.then_some(())
         };
         if !barrier || catch_up.await.is_some() {
-            reply.send(replica.machine.image().clone()).ok();
+            reply.send(replica.machine.whole_image().await).ok();
         }
     }
 }

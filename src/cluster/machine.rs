@@ -2,37 +2,43 @@
 
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::VecDeque;
-use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::{io, mem};
 
 use futures_util::{FutureExt, Stream, StreamExt};
 use openraft::EntryPayload;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::SnapshotMetaOf;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 
 use super::archive::{Archive, Builder, SEED_INDEX};
 use super::audit::Digests;
 use super::expiry::Timers;
 use super::image::{Image, Snapshot};
 use super::outbox::{Outbox, Route};
-use super::raft::entry::Commands;
+use super::raft::entry::{Commands, Stamp};
 use super::raft::membership::Membership;
 use super::raft::{Entry, LogId, StoredMembership, Types};
 use crate::meters::Histogram;
 use crate::runtime;
 use crate::shard::link::{Step, ToShard, Update};
 use crate::state::{Changes, Command, State};
+use crate::storage::Log;
+use crate::wire::Reader;
 
 /// A new version goes out after this many commands, even if more entries are waiting.
 const ROUND_COMMANDS_MAX: usize = 2048;
+/// Apply looks at whether its time slice is over after this many commands and changes.
+const EFFORT_PER_YIELD: usize = 192;
 const VERSIONS_RETAINED: usize = 2;
 
 /// A handle that openraft and the Raft core's own tasks share.
 #[derive(Clone)]
 pub struct Machine {
     image: Rc<RefCell<Image>>,
+    /// Has its permit unless the image lies within an entry, as it does for good if apply fails.
+    between_entries: Rc<Semaphore>,
     published: Rc<RefCell<VecDeque<State>>>,
     /// `Some` while this node leads.
     pub timers: Rc<RefCell<Option<Timers>>>,
@@ -42,13 +48,17 @@ pub struct Machine {
     pub entry_commands: Rc<Histogram>,
     pub outbox: Rc<Outbox>,
     pub archive: Archive,
+    log: Log,
     pub shards: Rc<[mpsc::Sender<ToShard>]>,
 }
 
 /// The effects of the entries between two published versions.
+#[derive(Default)]
 struct Round {
     commands: usize,
     changes: Changes,
+    /// How many of them the timers have seen.
+    timed: usize,
     shards: Vec<ShardRound>,
 }
 
@@ -58,17 +68,44 @@ struct ShardRound {
     replies: Vec<u8>,
 }
 
+/// The shard that waits for a command, and whether reads wait there for the state just before it.
+type Addressee = Option<(usize, bool)>;
+
+impl Round {
+    fn effort(&self) -> usize {
+        self.commands + self.changes.len()
+    }
+
+    fn apply(&mut self, state: &mut State, time_ms: i64, command: &Command, addressee: Addressee) {
+        self.commands += 1;
+        let Some((shard, has_reads_before)) = addressee else {
+            state.apply(time_ms, command, None, &mut self.changes);
+            return;
+        };
+        let ShardRound { steps, replies } = &mut self.shards[shard];
+        if has_reads_before {
+            steps.push((self.changes.len(), Step::Version(state.clone())));
+        }
+        let start = replies.len();
+        let outcome = state.apply(time_ms, command, Some(replies), &mut self.changes);
+        let step = Step::Outcome { outcome, zxid: state.zxid(), reply: start..replies.len() };
+        steps.push((self.changes.len(), step));
+    }
+}
+
 impl Machine {
     pub fn new(
         image: Image,
         outbox: Outbox,
         archive: Archive,
+        log: Log,
         shards: Vec<mpsc::Sender<ToShard>>,
     ) -> Self {
         let (image, outbox) = (Rc::new(RefCell::new(image)), Rc::new(outbox));
         let (published, timers, digests, defect, entry_commands) = Default::default();
         Self {
             image,
+            between_entries: Semaphore::new(1).into(),
             published,
             timers,
             digests,
@@ -76,12 +113,20 @@ impl Machine {
             entry_commands,
             outbox,
             archive,
+            log,
             shards: shards.into(),
         }
     }
 
+    /// Its state may hold a part of the entry after `applied`.
     pub fn image(&self) -> Ref<'_, Image> {
         self.image.borrow()
+    }
+
+    /// The image at exactly one index.
+    pub async fn whole_image(&self) -> Image {
+        let _between_entries = self.between_entries.acquire().await;
+        self.image().clone()
     }
 
     /// A shard stops listening only when the process ends.
@@ -97,59 +142,82 @@ impl Machine {
 
     fn new_round(&self) -> Round {
         let shards = self.shards.iter().map(|_| ShardRound::default()).collect();
-        Round { commands: 0, changes: Changes::default(), shards }
+        Round { shards, ..Round::default() }
     }
 
-    fn apply_entry(&self, entry: Entry, round: &mut Round) -> io::Result<()> {
-        let image = &mut *self.image.borrow_mut();
-        let first_change = round.changes.len();
+    async fn apply_entry(&self, entry: Entry, round: &mut Round) -> io::Result<()> {
+        self.between_entries.acquire().await.map_err(io::Error::other)?.forget();
         match entry.payload {
             EntryPayload::Blank => {}
-            EntryPayload::Normal(commands) => self.apply_commands(image, &commands, round)?,
+            EntryPayload::Normal(commands) => self.apply_commands(&commands, round).await?,
             EntryPayload::Membership(membership) => {
+                let image = &mut *self.image.borrow_mut();
                 apply_membership(image, entry.log_id, membership, &mut round.changes);
             }
         }
+        let image = &mut *self.image.borrow_mut();
         image.applied = Some(entry.log_id);
         self.digests.borrow_mut().record(entry.log_id.index, image.state.digest());
-        if let Some(timers) = &mut *self.timers.borrow_mut() {
-            timers.observe(runtime::now(), round.changes.iter(first_change..round.changes.len()));
-        }
+        self.update_timers(round);
+        self.between_entries.add_permits(1);
         Ok(())
     }
 
-    fn apply_commands(
-        &self,
-        image: &mut Image,
-        commands: &Commands,
-        round: &mut Round,
-    ) -> io::Result<()> {
-        let (stamp, commands) = commands.open()?;
-        let routes = match stamp.batch {
-            Some(batch) if !image.lanes.admit(batch) => return Ok(()),
+    /// Before any other task runs: an old timer would expire a session's new generation.
+    fn update_timers(&self, round: &mut Round) {
+        let unseen = mem::replace(&mut round.timed, round.changes.len())..round.changes.len();
+        if let Some(timers) = &mut *self.timers.borrow_mut() {
+            timers.observe(runtime::now(), round.changes.iter(unseen));
+        }
+    }
+
+    async fn apply_commands(&self, commands: &Commands, round: &mut Round) -> io::Result<()> {
+        let (Stamp { time_ms, batch }, commands) = commands.open()?;
+        let routes = match batch {
+            Some(batch) if !self.image.borrow_mut().lanes.admit(batch) => return Ok(()),
             Some(batch) => self.outbox.settle(batch)?,
             None => Vec::new(),
         };
         let mut addressees = routes.iter().flat_map(Route::addressees);
-        let (state, earlier_commands) = (&mut image.state, round.commands);
+        let (earlier_commands, mut yielded_at) = (round.commands, round.effort());
         for command in Command::decode_all(commands) {
-            let command = command.map_err(io::Error::other)?;
-            round.commands += 1;
-            let Some((shard, has_reads_before)) = addressees.next() else {
-                state.apply(stamp.time_ms, &command, None, &mut round.changes);
-                continue;
-            };
-            let ShardRound { steps, replies } = &mut round.shards[shard];
-            if has_reads_before {
-                steps.push((round.changes.len(), Step::Version(state.clone())));
+            let (command, addressee) = (command.map_err(io::Error::other)?, addressees.next());
+            if self.image().state.is_lengthy(&command) {
+                self.apply_elsewhere(time_ms, &command, addressee, round).await;
+            } else {
+                round.apply(&mut self.image.borrow_mut().state, time_ms, &command, addressee);
             }
-            let start = replies.len();
-            let outcome = state.apply(stamp.time_ms, &command, Some(replies), &mut round.changes);
-            let step = Step::Outcome { outcome, zxid: state.zxid(), reply: start..replies.len() };
-            steps.push((round.changes.len(), step));
+            if round.effort() >= yielded_at + EFFORT_PER_YIELD {
+                yielded_at = round.effort();
+                self.update_timers(round);
+                runtime::yield_if_needed().await;
+            }
         }
         self.entry_commands.record((round.commands - earlier_commands) as u64);
         Ok(())
+    }
+
+    /// On another thread, so that this core goes on with its heartbeats and its clients' reads.
+    async fn apply_elsewhere(
+        &self,
+        time_ms: i64,
+        command: &Command<'_>,
+        addressee: Addressee,
+        round: &mut Round,
+    ) {
+        self.update_timers(round);
+        let (mut state, mut lent) = (self.image().state.clone(), mem::take(round));
+        let mut encoded = Vec::new();
+        command.encode(&mut encoded);
+        // Nor should this core be the last to hold all that the command removes.
+        self.published.take();
+        (state, *round) = runtime::blocking(move || {
+            let command = Reader::new(&encoded).read().expect("we encoded it");
+            lent.apply(&mut state, time_ms, &command, addressee);
+            (state, lent)
+        })
+        .await;
+        self.image.borrow_mut().state = state;
     }
 
     /// Whoever lets go of a version last frees it. That is cheapest here, where it was allocated
@@ -214,6 +282,7 @@ impl RaftStateMachine<Types> for Machine {
             let mut next = Some(first);
             while let Some((entry, responder)) = next.take().transpose()? {
                 self.apply_entry(entry, &mut round)
+                    .await
                     .inspect_err(|error| self.defect.set(Some(error.to_string())))?;
                 if let Some(responder) = responder {
                     responder.send(());
@@ -229,7 +298,8 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn get_snapshot_builder(&mut self) -> Builder {
-        Builder(self.archive.clone(), self.image().clone())
+        let (archive, log) = (self.archive.clone(), self.log.clone());
+        Builder { archive, image: self.image().clone(), log }
     }
 
     async fn install_snapshot(
@@ -257,3 +327,6 @@ impl RaftStateMachine<Types> for Machine {
         Ok(has_saved.then(|| self.image().clone().into_snapshot()))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -19,6 +19,7 @@ mod machine;
 mod meters;
 pub mod offline;
 mod outbox;
+mod pace;
 mod peer;
 mod proposer;
 mod raft;
@@ -115,7 +116,16 @@ async fn take_part(
         version_requests,
         ..
     } = hub;
-    let replica = Rc::new(Replica::start(config, secret, files, shards, status).await?);
+    let log = files.log.clone();
+    let replica = match Replica::start(config, secret, files, shards, status).await {
+        Ok(replica) => Rc::new(replica),
+        Err(error) => {
+            return log
+                .seal()
+                .await
+                .map_or_else(|disk| Ok(Some(disk.to_string())), |()| Err(error));
+        }
+    };
     if let Some(socket) = peer_socket {
         runtime::spawn(peer::serve(replica.clone(), Listener::new(socket)));
     }

@@ -13,9 +13,9 @@ use super::raft::membership::NodeId;
 use crate::limits::BATCH_BYTES_TARGET;
 use crate::shard::link::Proposal;
 
-/// While this many batches are on their way, new writes gather. Each batch costs every node a
-/// round of system calls and a disk write, so under load fewer and larger ones are faster.
-const WINDOW_BATCHES: usize = 2;
+/// While this many batches are on their way, new writes gather. Each batch costs its node
+/// and the leader a message, so under load fewer and larger ones are faster.
+const WINDOW_BATCHES: usize = 8;
 /// A full batch gains nothing by waiting, and may leave up to this many.
 const WINDOW_FULL_BATCHES: usize = 16;
 

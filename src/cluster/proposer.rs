@@ -1,6 +1,6 @@
 //! The leader's end of forwarding: stamps batches and puts them in the log.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io;
 use std::task::{Context, Poll, ready};
@@ -20,6 +20,12 @@ use crate::runtime;
 /// A round that takes longer is slow for its disks or its distance, and the next may overlap it.
 const ROUND_PATIENCE: Duration = Duration::from_millis(2);
 
+/// A round costs as much CPU as some fifty reads, so on a crowded core small ones are this far apart.
+const CROWDED_ROUND_INTERVAL: Duration = Duration::from_millis(4);
+const SMALL_ROUND_BYTES: usize = 8 << 10;
+/// How soon we notice that the crowd has nothing left to do but wait for the next round.
+const CROWD_CHECK_INTERVAL: Duration = Duration::from_micros(500);
+
 type Responder = OneshotResponder<Types, ClientWriteResult<Types>>;
 
 /// The batches of all nodes that wait for the next round of replication.
@@ -27,6 +33,7 @@ type Responder = OneshotResponder<Types, ClientWriteResult<Types>>;
 pub struct Boarding {
     /// Bounded by the senders' windows.
     batches: RefCell<Vec<(Commands, Option<Responder>)>>,
+    bytes: Cell<usize>,
     arrived: Notify,
 }
 
@@ -40,12 +47,18 @@ pub async fn run(replica: &Replica) {
         if batches.is_empty() {
             continue;
         }
+        let (is_small, left_at) =
+            (replica.boarding.bytes.take() < SMALL_ROUND_BYTES, runtime::now());
         let logged = replica.log.last().map(|last| last.index);
         if replica.raft.write_many(batches).await.is_err() {
             return;
         }
         let round = committed.wait_until(|committed| committed.map(|at| at.index) > logged);
         runtime::timeout(ROUND_PATIENCE, round).await.ok();
+        while is_small && runtime::is_crowded() && runtime::now() < left_at + CROWDED_ROUND_INTERVAL
+        {
+            runtime::sleep(CROWD_CHECK_INTERVAL).await;
+        }
     }
 }
 
@@ -65,7 +78,8 @@ impl<'a> Proposer<'a> {
         let stamp = Stamp { time_ms: runtime::unix_time_ms(), batch: Some(batch.id) };
         let (responder, result) = OneshotResponder::new_pair();
         self.results.push_back(result);
-        let Boarding { batches, arrived } = &self.replica.boarding;
+        let Boarding { batches, bytes, arrived } = &self.replica.boarding;
+        bytes.update(|bytes| bytes + batch.commands.len());
         batches.borrow_mut().push((Commands::new(stamp, &batch.commands), Some(responder)));
         arrived.notify_one();
     }

@@ -75,9 +75,11 @@ impl Replica {
         let dialer = Rc::new(Dialer::new(credentials, configured.collect()));
 
         let node = identity.node;
-        let machine = Machine::new(image, Outbox::new(node, identity.epoch), archive, shards);
+        let outbox = Outbox::new(node, identity.epoch);
+        let machine = Machine::new(image, outbox, archive, log.clone(), shards);
         machine.tell_all(|| ToShard::Reset(machine.image().state.clone())).await;
-        let (network, store) = (Network(dialer.clone()), LogStore::new(log.clone(), node));
+        let network = Network { dialer: dialer.clone(), log: log.clone() };
+        let store = LogStore::new(log.clone(), node);
         let raft =
             Raft::new(node, raft::settings(&config.cluster), network, store, machine.clone());
         Ok(Self {

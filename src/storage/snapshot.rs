@@ -19,8 +19,8 @@ const FORMAT: Format = Format { magic: *b"RKSNAPS\0", version: 1 };
 const EXTENSION: &str = "snapshot";
 const DRAFT_SUFFIX: &str = ".tmp";
 
-/// Each piece is durable by itself, so no flush at the end holds up the log's writes.
-const PIECE_BYTES: usize = 1 << 20;
+/// Each piece is small, and durable by itself, so that no write or flush holds up the log's.
+const PIECE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SnapshotInfo {

@@ -83,6 +83,32 @@ async fn a_full_node_goes_on_with_snapshots_and_takes_writes_again_after_deletes
     client.ok(large("/d")).await;
 }
 
+/// Such a close is applied on another thread, in the middle of an entry.
+#[tokio::test]
+async fn a_session_with_very_many_ephemerals_ends_in_its_place_on_every_node() {
+    const EPHEMERALS: usize = 5000;
+    let cluster = Cluster::start(3).await;
+    let (leader, [follower, _]) = cluster.roles().await;
+    let mut owner = cluster[follower].raw_client().await;
+    owner.send((0..EPHEMERALS).map(|n| Request::create_ephemeral(&format!("/{n}")))).await;
+    for _ in 0..EPHEMERALS {
+        assert_eq!(owner.receive().await.unwrap().error, OK);
+    }
+    let mut watcher = cluster[leader].raw_client().await;
+    watcher.ok(Request::sync()).await;
+    watcher.ok(Request::get_and_watch("/4999")).await;
+
+    owner.send([Request::create("/kept", b"1"), Request::get("/0"), Request::close()]).await;
+    for _ in 0..3 {
+        assert_eq!(owner.receive().await.unwrap().error, OK);
+    }
+    assert_eq!(watcher.receive().await.unwrap().event_path().unwrap(), "/4999");
+    for node in cluster.iter() {
+        assert_eq!(read(&node.client().await, "/kept").await.unwrap(), b"1");
+        assert_eq!(node.figure("mntr", "zk_ephemerals_count").await, 0);
+    }
+}
+
 /// Keeps creating numbered nodes until the connection ends, and counts those that were answered.
 async fn create_until_closed(client: &mut Connection, after_some: impl FnOnce()) -> usize {
     const IN_FLIGHT: usize = 200;

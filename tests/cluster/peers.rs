@@ -1,11 +1,12 @@
 //! Who may join the traffic between nodes.
 
 use std::fs;
+use std::net::{IpAddr, Ipv4Addr};
 
 use ringkeeper::config::SECRET_FILE_VARIABLE;
 
 use crate::harness::raw::Connection;
-use crate::harness::{Cluster, create, read};
+use crate::harness::{Cluster, create, read, resolve_from};
 
 const SECRET: &str = "what all three nodes know";
 
@@ -57,4 +58,36 @@ async fn a_stranger_on_the_peer_port_is_dropped() {
         }
         create(&node.client().await, &format!("/after-{}", node.config.id), b"").await;
     }
+}
+
+#[tokio::test]
+async fn names_may_resolve_only_after_the_start_and_may_change() {
+    let mut cluster = Cluster::new(3).await;
+    let (hosts, secret) = (cluster.sandbox.path("hosts"), cluster.sandbox.path("secret"));
+    fs::write(&hosts, "").unwrap();
+    fs::write(&secret, SECRET).unwrap();
+    let ip = cluster.sandbox.address().socket_addr().unwrap().ip();
+    for node in cluster.iter_mut() {
+        node.config.cluster.secret_file = Some(secret.clone());
+        for member in &mut node.config.members {
+            member.peer =
+                format!("node-{}.invalid:{}", member.id, member.peer.port()).parse().unwrap();
+        }
+        node.spawn_with(|command| resolve_from(&hosts, command)).logs("resolves").await;
+    }
+    let known = format!("{ip} node-1.invalid node-2.invalid\n");
+    fs::write(&hosts, &known).unwrap();
+    cluster[0].process().logs("waiting for nodes [3]").await;
+    fs::write(&hosts, format!("{known}{ip} node-3.invalid\n")).unwrap();
+    cluster.start_stopped().await;
+
+    // The same process id, in a range that no sandbox uses.
+    let IpAddr::V4(moved) = ip else { panic!("sandboxes use IPv4") };
+    let moved = moved | Ipv4Addr::new(0, 128, 0, 0);
+    cluster[2].kill();
+    fs::write(&hosts, format!("{known}{moved} node-3.invalid\n")).unwrap();
+    cluster[2].spawn_with(|command| resolve_from(&hosts, command));
+    cluster[2].serving().await;
+    cluster[0].kill();
+    create(&cluster[1].client().await, "/with-the-moved-node", b"").await;
 }

@@ -23,9 +23,10 @@ use super::message::Request;
 use super::pipeline::Pipeline;
 use super::{Channel, Dialer, Peer};
 use crate::cluster::image::{Image, Snapshot};
+use crate::cluster::pace::Pace;
 use crate::cluster::raft::membership::{Member, NodeId};
 use crate::cluster::raft::{Types, Vote};
-use crate::runtime;
+use crate::storage::Log;
 
 /// An append waits for the follower's disk, and a disk can be slow without being dead.
 const DISK_PATIENCE: Duration = Duration::from_secs(10);
@@ -34,14 +35,17 @@ const INSTALL_TIME_PER_BYTE: Duration = Duration::from_micros(1);
 
 type Reply<T> = Result<T, RPCError<Types>>;
 
-pub struct Network(pub Rc<Dialer>);
+pub struct Network {
+    pub dialer: Rc<Dialer>,
+    pub log: Log,
+}
 
 impl RaftNetworkFactory<Types> for Network {
     type Network = Client;
 
     async fn new_client(&mut self, node: NodeId, member: &Member) -> Client {
-        let peer = self.0.peer(node, member);
-        Client { append_patience: peer.patience() + DISK_PATIENCE, peer, appends: None }
+        let (peer, log) = (self.dialer.peer(node, member), self.log.clone());
+        Client { append_patience: peer.patience() + DISK_PATIENCE, peer, log, appends: None }
     }
 
     async fn new_heartbeat_client(&mut self, node: NodeId, member: &Member) -> Client {
@@ -52,6 +56,7 @@ impl RaftNetworkFactory<Types> for Network {
 
 pub struct Client {
     peer: Peer,
+    log: Log,
     appends: Option<Channel>,
     append_patience: Duration,
 }
@@ -135,10 +140,12 @@ impl Client {
     async fn send_image(&mut self, vote: Vote, image: Image) -> io::Result<Vote> {
         let mut channel = self.peer.open(&Request::Snapshot(vote)).await?;
         let mut install_time = self.append_patience;
+        let mut pace = Pace::of_image(&self.log);
         for block in image.into_blocks() {
-            install_time += INSTALL_TIME_PER_BYTE * block.len() as u32;
+            let bytes = block.len();
+            install_time += INSTALL_TIME_PER_BYTE * bytes as u32;
             channel.send(&Some(Bytes::from(block)), self.append_patience).await?;
-            runtime::yield_now().await;
+            pace.rest(&self.log, bytes).await;
         }
         channel.send(&None::<Bytes>, self.append_patience).await?;
         channel.receive(install_time).await

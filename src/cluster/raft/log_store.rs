@@ -1,8 +1,10 @@
 //! openraft's log traits on the segmented log.
 
+use std::cell::Cell;
 use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, Range, RangeBounds};
+use std::rc::Rc;
 
 use futures_util::{Stream, TryStreamExt, stream};
 use openraft::storage::{IOFlushed, RaftLogStorage};
@@ -12,11 +14,14 @@ use serde::{Deserialize, Serialize};
 use super::entry::{encode, from_record, to_record};
 use super::membership::NodeId;
 use super::{Entry, LogId, Types, Vote, log_id, position};
+use crate::cluster::pace::Pace;
 use crate::limits::BATCH_BYTES_TARGET;
 use crate::storage::Log;
 
 /// One read for replication or apply, unless a single entry is larger.
 const READ_BYTES_MAX: usize = 4 * BATCH_BYTES_TARGET;
+/// The same for a follower that is behind by more than that.
+const CATCH_UP_BYTES_MAX: usize = 64 << 10;
 
 /// The vote record. It also ties the log to one incarnation, from before its first vote.
 #[derive(Serialize, Deserialize)]
@@ -36,11 +41,14 @@ struct StoredVote {
 pub struct LogStore {
     log: Log,
     owner: NodeId,
+    committed_index: Rc<Cell<u64>>,
+    /// While the follower that this reads for is catching up.
+    catch_up: Option<Pace>,
 }
 
 impl LogStore {
     pub fn new(log: Log, owner: NodeId) -> Self {
-        Self { log, owner }
+        Self { log, owner, committed_index: Rc::default(), catch_up: None }
     }
 
     /// The node that has claimed this log.
@@ -55,11 +63,6 @@ impl LogStore {
     async fn save(&self, vote: Option<StoredVote>) -> io::Result<()> {
         let ballot = encode(&Ballot { owner: self.owner, vote });
         self.log.save_vote(ballot.into()).await.map_err(io::Error::other)
-    }
-
-    async fn read(&self, range: Range<u64>, bytes_max: usize) -> io::Result<Vec<Entry>> {
-        let records = self.log.read(range, bytes_max).await.map_err(io::Error::other)?;
-        records.into_iter().map(from_record).collect()
     }
 }
 
@@ -90,7 +93,17 @@ impl RaftLogReader<Types> for LogStore {
     }
 
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
-        self.read(start..end, READ_BYTES_MAX).await
+        let bytes_max = if self.catch_up.is_some() { CATCH_UP_BYTES_MAX } else { READ_BYTES_MAX };
+        let records = self.log.read(start..end, bytes_max).await.map_err(io::Error::other)?;
+        // A quorum may be waiting for any entry that is not committed.
+        if start + (records.len() as u64) < end.min(self.committed_index.get()) {
+            let bytes = records.iter().map(|record| record.payload.len()).sum();
+            let pace = self.catch_up.get_or_insert_with(|| Pace::of_entries(&self.log));
+            pace.rest(&self.log, bytes).await;
+        } else {
+            self.catch_up = None;
+        }
+        records.into_iter().map(from_record).collect()
     }
 
     /// Reads piece by piece, so that a replay never holds the whole log in memory.
@@ -98,14 +111,17 @@ impl RaftLogReader<Types> for LogStore {
     where
         R: RangeBounds<u64> + Clone + Debug,
     {
-        let store = &*self;
+        let log = &self.log;
         let pieces = stream::try_unfold(half_open(&range), move |range| async move {
             if range.is_empty() {
                 return Ok(None);
             }
-            let entries = store.read(range.clone(), READ_BYTES_MAX).await?;
-            let rest = entries.last().map(|last| last.log_id.index + 1..range.end);
-            io::Result::Ok(rest.map(|rest| (stream::iter(entries.into_iter().map(Ok)), rest)))
+            let records =
+                log.read(range.clone(), READ_BYTES_MAX).await.map_err(io::Error::other)?;
+            let rest = records.last().map(|last| last.index + 1..range.end);
+            io::Result::Ok(
+                rest.map(|rest| (stream::iter(records.into_iter().map(from_record)), rest)),
+            )
         });
         pieces.try_flatten()
     }
@@ -138,6 +154,12 @@ impl RaftLogStorage<Types> for LogStore {
         let committed = vote.is_committed();
         self.save(Some(StoredVote { term: leader.term, candidate: leader.voted_for, committed }))
             .await
+    }
+
+    /// Only in memory: a node learns it anew from its leader.
+    async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
+        self.committed_index.set(committed.map_or(0, |committed| committed.index));
+        Ok(())
     }
 
     async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>

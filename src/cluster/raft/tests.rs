@@ -7,11 +7,7 @@ use tempfile::TempDir;
 use super::membership::NodeId;
 use super::runtime::CoreRuntime;
 use super::{LogStore, Types};
-use crate::cluster::archive::Archive;
-use crate::cluster::image::Image;
 use crate::cluster::machine::Machine;
-use crate::cluster::outbox::Outbox;
-use crate::storage::{DataDir, Log, LogOptions, Snapshots};
 
 impl From<u64> for NodeId {
     fn from(id: u64) -> Self {
@@ -25,13 +21,8 @@ struct OnDisk<'a>(&'a TempDir);
 impl StoreBuilder<Types, LogStore, Machine> for OnDisk<'_> {
     async fn build(&self) -> Result<((), LogStore, Machine), StorageError<Types>> {
         let folder = TempDir::new_in(self.0).unwrap().keep();
-        let dir = DataDir::open(&folder, None).await.unwrap();
-        let options = LogOptions { segment_bytes: 1 << 20, compress: true };
-        let log = Log::open(&dir, options).await.unwrap();
-        let archive = Archive::new(Snapshots::open(&dir, 2).await.unwrap());
-        let node = NodeId::default();
-        let machine = Machine::new(Image::default(), Outbox::new(node, 1), archive, Vec::new());
-        Ok(((), LogStore::new(log, node), machine))
+        let (machine, log) = Machine::in_folder(&folder).await;
+        Ok(((), LogStore::new(log, NodeId::default()), machine))
     }
 }
 

@@ -75,6 +75,7 @@ struct State {
     index: Index,
     /// Counts truncations and purges, which make a read from disk stale.
     removals: u64,
+    accepted_bytes: u64,
     write_us: Histogram,
     write_bytes: Histogram,
 }
@@ -86,7 +87,8 @@ impl Log {
         let index = recovery::recover(&segments).await?;
         let accepted = index.summary().clone();
         let (cache, write_us, write_bytes) = Default::default();
-        let state = State { accepted, cache, index, removals: 0, write_us, write_bytes };
+        let state =
+            State { accepted, cache, index, removals: 0, accepted_bytes: 0, write_us, write_bytes };
         let state = Rc::new(RefCell::new(state));
         let writer = Writer::start(state.clone(), segments.clone(), options.compress).await?;
         let (jobs, queue) = mpsc::unbounded_channel();
@@ -108,6 +110,7 @@ impl Log {
             if let Some(last) = self.last() {
                 assert_eq!(record.index, last.index + 1, "the log would have a hole");
             }
+            self.state.borrow_mut().accepted_bytes += record.payload.len() as u64;
             self.submit(Change::Entry(record));
         }
         self.send(Job::Notify(Box::new(on_durable)));
@@ -173,6 +176,11 @@ impl Log {
     /// Bytes written to segments, padding included, starting from those that recovery replayed.
     pub fn appended_bytes(&self) -> u64 {
         self.state.borrow().index.appended_bytes()
+    }
+
+    /// The payloads of all entries since the log was opened, before any compression.
+    pub fn accepted_bytes(&self) -> u64 {
+        self.state.borrow().accepted_bytes
     }
 
     /// The microseconds and the bytes of each durable write since the log was opened.

@@ -5,9 +5,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::ptr;
 
 use rustix::fs::{Mode, OFlags};
 
@@ -40,33 +39,63 @@ pub fn forbid_io_uring(command: &mut Command) {
     unsafe { command.pre_exec(install) };
 }
 
+/// A small tmpfs, unless the flags say otherwise.
+struct Mount {
+    source: CString,
+    target: CString,
+    flags: libc::c_ulong,
+}
+
+fn c_path(path: &Path) -> CString {
+    CString::new(path.as_os_str().as_bytes()).unwrap()
+}
+
+/// Starts the process in a user and mount namespace of its own.
+fn mount_privately(command: &mut Command, mounts: Vec<Mount>) {
+    let user = format!("0 {} 1", rustix::process::geteuid().as_raw());
+    let group = format!("0 {} 1", rustix::process::getegid().as_raw());
+    let enter = move || {
+        // SAFETY: it takes no pointer, and the child has one thread.
+        checked(unsafe { libc::unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS) })?;
+        write_setting(c"/proc/self/setgroups", "deny")?;
+        write_setting(c"/proc/self/uid_map", &user)?;
+        write_setting(c"/proc/self/gid_map", &group)?;
+        let (kind, size) = (c"tmpfs".as_ptr(), c"size=24m".as_ptr().cast());
+        mounts.iter().try_for_each(|Mount { source, target, flags }| {
+            // SAFETY: the pointers point to strings that outlive the call.
+            checked(unsafe { libc::mount(source.as_ptr(), target.as_ptr(), kind, *flags, size) })
+        })
+    };
+    // SAFETY: the closure only makes system calls, and does not allocate.
+    unsafe { command.pre_exec(enter) };
+}
+
+/// Lets the process resolve names from the file `hosts` alone, so that it asks no name server.
+pub fn resolve_from(hosts: &Path, command: &mut Command) {
+    let switch = hosts.with_extension("switch");
+    fs::write(&switch, "hosts: files\n").unwrap();
+    let bind = |(source, target): (&Path, &CStr)| Mount {
+        source: c_path(source),
+        target: target.into(),
+        flags: libc::MS_BIND,
+    };
+    mount_privately(
+        command,
+        [(hosts, c"/etc/hosts"), (&switch, c"/etc/nsswitch.conf")].map(bind).into(),
+    );
+}
+
 /// A file system in memory that holds one node's data, and ends with its process.
 pub struct SmallDisk {
     ballast: PathBuf,
 }
 
 impl SmallDisk {
-    /// Starts the node in a user and mount namespace of its own.
     pub fn spawn(node: &mut Node) -> Self {
         let folder = node.config.data_dir.clone();
         fs::create_dir(&folder).unwrap();
-        let target = CString::new(folder.as_os_str().as_bytes()).unwrap();
-        let user = format!("0 {} 1", rustix::process::geteuid().as_raw());
-        let group = format!("0 {} 1", rustix::process::getegid().as_raw());
-        let mount = move || {
-            // SAFETY: it takes no pointer, and the child has one thread.
-            checked(unsafe { libc::unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS) })?;
-            write_setting(c"/proc/self/setgroups", "deny")?;
-            write_setting(c"/proc/self/uid_map", &user)?;
-            write_setting(c"/proc/self/gid_map", &group)?;
-            let (kind, size) = (c"tmpfs".as_ptr(), c"size=24m".as_ptr());
-            // SAFETY: the pointers are null or point to strings that outlive the call.
-            checked(unsafe { libc::mount(ptr::null(), target.as_ptr(), kind, 0, size.cast()) })
-        };
-        let process = node.spawn_with(|command| {
-            // SAFETY: the closure only makes system calls, and does not allocate.
-            unsafe { command.pre_exec(mount) };
-        });
+        let disk = Mount { source: c"tmpfs".into(), target: c_path(&folder), flags: 0 };
+        let process = node.spawn_with(|command| mount_privately(command, vec![disk]));
         Self { ballast: format!("/proc/{}/root{}/ballast", process.id(), folder.display()).into() }
     }
 

@@ -15,7 +15,7 @@ use std::time::Duration;
 use zookeeper_client::{Acls, Client, CreateMode, CreateOptions};
 
 pub use self::cluster::Cluster;
-pub use self::confine::{EPOLL_VARIABLE, SmallDisk, forbid_io_uring};
+pub use self::confine::{EPOLL_VARIABLE, SmallDisk, forbid_io_uring, resolve_from};
 pub use self::files::flip_byte;
 pub use self::links::{Link, Links};
 pub use self::node::{Node, ask};

@@ -103,13 +103,9 @@ impl Node {
         let before = self.figure("lgif", "last_snapshot_idx").await;
         let mut client = self.raw_client().await;
         client.ok(raw::Request::set("/", b"newer")).await;
+        self.word("csnp").await;
         wait_for("a snapshot", async || {
-            let index = self.figure("lgif", "last_snapshot_idx").await;
-            // A request is ignored while the last snapshot is being finished.
-            if index == before {
-                self.word("csnp").await;
-            }
-            (index > before).then_some(index)
+            Some(self.figure("lgif", "last_snapshot_idx").await).filter(|index| *index > before)
         })
         .await
     }
