@@ -143,7 +143,8 @@ impl<'a> Worker<'a> {
 
     /// Waits at most a tick, and handles what happened.
     fn wait(&mut self) -> io::Result<()> {
-        match self.poll.poll(&mut self.events, Some(TICK)) {
+        let limit = TICK.min(self.keep_alive_gap());
+        match self.poll.poll(&mut self.events, Some(limit)) {
             Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
             other => other?,
         }
@@ -159,10 +160,15 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
+    fn keep_alive_gap(&self) -> Duration {
+        (self.connections[0].timeout / 3 / self.connections.len() as u32)
+            .max(Duration::from_nanos(1))
+    }
+
     /// Visits are spread evenly, so that many idle connections do not ping in bursts.
     fn keep_alive(&mut self) {
         let (instant, count) = (Instant::now(), self.connections.len());
-        let gap = (self.connections[0].timeout / 3 / count as u32).max(Duration::from_nanos(1));
+        let gap = self.keep_alive_gap();
         while let (slot, last_visit) = self.sweep
             && last_visit + gap < instant
         {

@@ -77,7 +77,7 @@ def _stages(
     count = checked(result, report, f"cores, {case.name}")["requests_per_second"] * seconds
 
     def cost(node: Node, cpu: int) -> float:
-        # A core's helper threads inherit its name.
+        # The kernel's and our own helper threads, which may run anywhere, do not count.
         threads = [usage.seconds for usage in used[node] if usage.name == f"core-{cpu}"]
         assert threads, f"node {node.id} has no thread named core-{cpu}"
         return float(sum(threads) * 1e6 / count)

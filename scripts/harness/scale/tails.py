@@ -19,6 +19,7 @@ from harness.processes import PATIENCE_S, wait_for
 from harness.report import NODES, SERVER, Cell, Json, Options, Report, progress, table
 
 RATES = {"mixed": 15_000, "churn": 5_000}
+CONNECTIONS = 400
 WARM_UP_SECONDS = 0.5
 POLL_SECONDS = 0.02
 #: Turns that a catch-up may spend on finding a window that fits it.
@@ -46,8 +47,10 @@ class Bench:
         shape = [f"--workload={self.workload}", f"--rate={RATES[self.workload]}"]
         times = [f"--warm-up={WARM_UP_SECONDS}s", f"--duration={seconds * 1000:.0f}ms"]
         os.sync()
-        with Load("run", self.loaded, *shape, *times) as load:
-            time.sleep(WARM_UP_SECONDS)
+        with Load("run", self.loaded, f"-c{CONNECTIONS}", *shape, *times) as load:
+            # The warm-up begins once all are connected.
+            wait_for("the load", lambda: _clients(self.leader) >= CONNECTIONS // 2)
+            time.sleep(WARM_UP_SECONDS - POLL_SECONDS)
             yield load
 
     def quiet(self) -> Turn:
@@ -116,6 +119,10 @@ class Bench:
 def _snapshot_seconds(node: Node) -> list[float]:
     times = re.findall(r"saved a snapshot .*took=([\d.]+)(\S+)", node.log.read_text())
     return [float(number) * {"s": 1, "ms": 1e-3, "µs": 1e-6}[unit] for number, unit in times]
+
+
+def _clients(node: Node) -> int:
+    return node.figures("mntr")["zk_num_alive_connections"]
 
 
 def _applied(node: Node) -> int:
