@@ -36,11 +36,8 @@ impl Key {
 pub enum Phase {
     /// Waiting for a handshake or a four-letter word.
     Greeting,
-    /// The handshake is in the log.
-    Connecting {
-        reply: Box<ConnectReply>,
-        proposed: Instant,
-    },
+    /// The handshake is in the log since that time.
+    Connecting(Box<(ConnectReply, Instant)>),
     Open,
     /// A closeSession is in the log. Earlier requests are still answered, and later ones ignored.
     Leaving,
@@ -118,7 +115,7 @@ pub struct Connection {
     /// Bytes that are not requests yet.
     pub input: Buffer,
     /// The rest of an oversized request.
-    pub skip_bytes: usize,
+    pub skip_bytes: u32,
     pub trace_context_due: bool,
     pub stall: Option<Stall>,
     pub input_ended: bool,
@@ -132,7 +129,7 @@ pub struct Connection {
     pub last_update: u32,
 
     /// What [`Self::buffered_bytes`] last came to.
-    pub held_bytes: usize,
+    pub held_bytes: u32,
     /// The space that is set aside for the large request that is arriving.
     pub granted_bytes: u32,
     /// While it is among the laggards: when it last got on.
@@ -149,7 +146,7 @@ pub struct Connection {
 }
 
 // Most of what an idle client costs.
-const _: () = assert!(size_of::<Connection>() <= 512);
+const _: () = assert!(size_of::<Connection>() <= 448);
 
 impl Connection {
     fn new(key: Key, peer: SocketAddr, now: Instant) -> Self {

@@ -77,7 +77,8 @@ pub struct Traffic {
     /// Of the last request that had an ordinary one, else -1.
     pub last_xid: i64,
     pub last_zxid: Zxid,
-    pub last_reply: Instant,
+    /// Counted from `since`.
+    pub last_reply_ms: u64,
     pub last_latency_ms: u32,
     pub min_latency_ms: u32,
     pub max_latency_ms: u32,
@@ -94,7 +95,7 @@ impl Traffic {
             last_opcode: 0,
             last_xid: -1,
             last_zxid: -1,
-            last_reply: now,
+            last_reply_ms: 0,
             last_latency_ms: 0,
             min_latency_ms: u32::MAX,
             max_latency_ms: 0,
@@ -110,7 +111,8 @@ impl Traffic {
         if to.xid >= 0 {
             self.last_xid = to.xid;
         }
-        (self.last_zxid, self.last_reply, self.last_latency_ms) = (zxid, now, latency_ms);
+        (self.last_zxid, self.last_latency_ms) = (zxid, latency_ms);
+        self.last_reply_ms = now.saturating_duration_since(self.since).as_millis() as u64;
         self.min_latency_ms = self.min_latency_ms.min(latency_ms);
         self.max_latency_ms = self.max_latency_ms.max(latency_ms);
         self.sum_latency_ms += u64::from(latency_ms);

@@ -95,12 +95,12 @@ impl Core {
         };
         // It takes no heed of credit: it is small, and a connection has one at most.
         self.outbox.push(connection.key, &command, false);
-        connection.phase = Phase::Connecting { reply: Box::new(reply), proposed: self.now };
+        connection.phase = Phase::Connecting(Box::new((reply, self.now)));
     }
 
     pub(super) fn finish_handshake(&mut self, connection: &mut Connection, outcome: Outcome) {
-        let Phase::Connecting { reply, proposed } = &connection.phase else { return };
-        let (reply, proposed) = (**reply, *proposed);
+        let Phase::Connecting(handshake) = &connection.phase else { return };
+        let (reply, proposed) = **handshake;
         match outcome {
             Outcome::Connected { generation } => {
                 (connection.session.id, connection.session.generation) =

@@ -117,9 +117,9 @@ impl Holdings {
 impl Core {
     /// Brings the sum up to date with what the connection holds now.
     pub(super) fn account(&mut self, connection: &mut Connection) {
-        let held = connection.buffered_bytes();
+        let held = u32::try_from(connection.buffered_bytes()).unwrap_or(u32::MAX);
         let before = std::mem::replace(&mut connection.held_bytes, held);
-        self.holdings.buffered = self.holdings.buffered + held - before;
+        self.holdings.buffered = self.holdings.buffered + held as usize - before as usize;
         self.shared.desks[self.index].buffered_bytes.set(self.holdings.buffered as u64);
     }
 
@@ -185,7 +185,7 @@ impl Shard {
             let much = buffered_share / (2 * laggards.len());
             let key = core.holdings.laggards.pop_front().expect("there are several");
             let Some(connection) = self.connections.live(key) else { continue };
-            if connection.has_sent_all() || connection.held_bytes < much {
+            if connection.has_sent_all() || (connection.held_bytes as usize) < much {
                 core.holdings.laggards.push_back(key);
                 continue;
             }

@@ -44,7 +44,7 @@ impl Shard {
         let resume_if = |ready| if ready { Appetite::Resume } else { Appetite::Wait };
         match (&connection.phase, connection.stall) {
             (Phase::Draining, _) if connection.has_sent_all() => Appetite::Finished,
-            (Phase::Connecting { .. }, _) => Appetite::Wait,
+            (Phase::Connecting(_), _) => Appetite::Wait,
             (Phase::Open, Some(Stall::Turn)) => Appetite::Resume,
             (Phase::Open, Some(Stall::Credit)) => Appetite::Wait,
             (Phase::Open, Some(Stall::Room)) => {
@@ -95,7 +95,7 @@ impl Core {
 
     pub(super) fn take_turn(&mut self, connection: &mut Connection, bytes: &[u8]) {
         if self.is_stopping
-            || !matches!(connection.phase, Phase::Greeting | Phase::Connecting { .. } | Phase::Open)
+            || !matches!(connection.phase, Phase::Greeting | Phase::Connecting(_) | Phase::Open)
         {
             return;
         }
@@ -146,7 +146,7 @@ impl Core {
                     rest = &rest[used..];
                     break (used > 0 && !rest.is_empty()).then_some(Stall::Turn);
                 }
-                Phase::Connecting { .. } => Err(Stall::Turn),
+                Phase::Connecting(_) => Err(Stall::Turn),
                 Phase::Open if *budget == 0 => Err(Stall::Turn),
                 Phase::Open => self.take_frame(connection, rest),
                 _ => Ok(rest.len()),
@@ -167,8 +167,8 @@ impl Core {
 
     fn take_frame(&mut self, connection: &mut Connection, bytes: &[u8]) -> Taken {
         if connection.skip_bytes > 0 {
-            let skipped = connection.skip_bytes.min(bytes.len());
-            connection.skip_bytes -= skipped;
+            let skipped = bytes.len().min(connection.skip_bytes as usize);
+            connection.skip_bytes -= skipped as u32;
             return Ok(skipped);
         }
         if connection.trace_context_due {
@@ -212,7 +212,7 @@ impl Core {
                 return Ok(bytes.len());
             }
             self.refuse(connection, header, ErrorCode::BadArguments);
-            connection.skip_bytes = length - payload.len();
+            connection.skip_bytes = (length - payload.len()) as u32;
         } else if whole {
             self.take_request(connection, header, body)?;
         } else {

@@ -150,7 +150,7 @@ impl Shard {
         core.wake_for_output(connection);
         connection.last_update = core.updates;
         let error = match (&connection.phase, outcome) {
-            (Phase::Connecting { .. }, _) => return core.finish_handshake(connection, outcome),
+            (Phase::Connecting(_), _) => return core.finish_handshake(connection, outcome),
             // TLS has failed.
             (Phase::Draining, _) => return,
             (_, Outcome::Replied(error)) => error,

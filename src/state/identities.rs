@@ -54,7 +54,7 @@ pub(super) fn digest_user(id: &str) -> &str {
 /// A set of identities. Adding one twice changes nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Identities {
-    encoded: Vec<u8>,
+    encoded: Box<[u8]>,
 }
 
 impl Identities {
@@ -106,8 +106,7 @@ impl Identities {
         let before = self.encoded.len();
         self.add(scheme, id);
         if self.encoded.len() > IDENTITIES_BYTES_MAX.max(before) {
-            self.encoded.truncate(before);
-            self.encoded.shrink_to_fit();
+            self.encoded = self.encoded[..before].into();
             return Err(TooManyIdentities);
         }
         Ok(())
@@ -115,8 +114,10 @@ impl Identities {
 
     fn add(&mut self, scheme: Scheme, id: &str) {
         if !self.presented().iter().any(|held| held == (scheme, id)) {
-            self.encoded.push(scheme as u8);
-            self.encoded.put_str(id);
+            let mut encoded = Vec::from(std::mem::take(&mut self.encoded));
+            encoded.push(scheme as u8);
+            encoded.put_str(id);
+            self.encoded = encoded.into();
         }
     }
 }

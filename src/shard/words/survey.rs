@@ -39,7 +39,7 @@ impl Client {
     pub(super) fn of(connection: &Connection, shared: &Shared) -> Self {
         let Connection { session, traffic, .. } = connection;
         let (started, started_ms) = shared.started;
-        let unix_ms = |at: Instant| started_ms + at.duration_since(started).as_millis() as i64;
+        let established = started_ms + traffic.since.duration_since(started).as_millis() as i64;
         Self {
             remote_socket_address: connection.peer,
             interest_ops: connection.stall.is_none().into(),
@@ -48,11 +48,11 @@ impl Client {
             packets_sent: traffic.sent,
             session_id: session.id,
             last_operation: abbreviate(traffic.last_opcode),
-            established: unix_ms(traffic.since),
+            established,
             session_timeout: session.timeout_ms,
             last_cxid: traffic.last_xid,
             last_zxid: traffic.last_zxid,
-            last_response_time: unix_ms(traffic.last_reply),
+            last_response_time: established + traffic.last_reply_ms as i64,
             last_latency: traffic.last_latency_ms,
             min_latency: traffic.min_latency_ms.min(traffic.max_latency_ms),
             avg_latency: traffic.sum_latency_ms / traffic.replies.max(1),
