@@ -26,7 +26,10 @@ pub const CONNECTION_IN_FLIGHT_REQUESTS_MAX: usize = 4096;
 
 /// Bytes of one connection's writes on their way through the log, since all later writers wait for
 /// them. Beyond it the connection is not read. It may always have two requests unanswered.
-pub const CONNECTION_IN_FLIGHT_BYTES_MAX: usize = 512 << 10;
+pub const CONNECTION_IN_FLIGHT_BYTES_MAX: usize = 4 << 20;
+
+/// A multi's bytes count this many times, since steps take longer to apply than values.
+pub const MULTI_BYTES_WEIGHT: usize = 8;
 
 /// Reads of one connection that wait for its earlier writes, as a multiple of the unsent bytes
 /// that it may have. Beyond it the connection is not read.

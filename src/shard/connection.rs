@@ -80,7 +80,7 @@ impl Pending {
 }
 
 pub enum PendingKind {
-    /// It is in the log, with a body of so many bytes.
+    /// It is in the log, and counts as so many bytes.
     Write(usize),
     /// The shard answers it. Its body is the next so many bytes of `waiting_bodies`.
     Local(usize),

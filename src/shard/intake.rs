@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::connection::{Connection, Pending, PendingKind, Phase, Stall};
 use super::context::Core;
 use super::{Key, Shard};
-use crate::limits::SKIPPED_REQUEST_BYTES_MAX;
+use crate::limits::{MULTI_BYTES_WEIGHT, SKIPPED_REQUEST_BYTES_MAX};
 use crate::state::Command;
 use crate::wire::{
     Dialect, ErrorCode, OpCode, ParseError, Request, RequestHeader, Write, trace_context_len,
@@ -334,8 +334,10 @@ impl Core {
         };
         let after_reads = connection.pending.back().is_some_and(|last| !last.is_write());
         self.outbox.push(connection.key, &command, after_reads);
-        connection.writing_bytes += body.len() as u32;
-        self.enqueue(connection, header, PendingKind::Write(body.len()));
+        let bytes =
+            body.len() * if matches!(write, Write::Multi(_)) { MULTI_BYTES_WEIGHT } else { 1 };
+        connection.writing_bytes += bytes as u32;
+        self.enqueue(connection, header, PendingKind::Write(bytes));
         if leaves {
             connection.phase = Phase::Leaving;
         }

@@ -269,12 +269,23 @@ impl Page {
 
 impl Clone for Branch {
     fn clone(&self) -> Self {
-        self.pages.iter().for_each(|page| prefetch(page.heap_ptr()));
+        self.prefetch();
         Self { bounds: self.bounds.clone(), pages: self.pages.clone() }
     }
 }
 
+impl Drop for Branch {
+    fn drop(&mut self) {
+        self.prefetch();
+    }
+}
+
 impl Branch {
+    /// See [`Leaf::prefetch`].
+    fn prefetch(&self) {
+        self.pages.iter().for_each(|page| prefetch(page.heap_ptr()));
+    }
+
     fn route(&self, name: &[u8]) -> usize {
         // A search would meet one cache miss after another.
         self.bounds.iter().for_each(|bound| prefetch(bound.heap_ptr()));
@@ -311,11 +322,11 @@ impl Branch {
         let right = Arc::unwrap_or_clone(self.pages.remove(left + 1));
         match (Arc::make_mut(&mut self.pages[left]), right) {
             (Page::Leaf(left), Page::Leaf(right)) => left.append(right),
-            (Page::Branch(left), Page::Branch(right)) => {
+            (Page::Branch(left), Page::Branch(mut right)) => {
                 let bounds = Arc::make_mut(&mut left.bounds);
                 bounds.push(between);
                 bounds.extend(right.bounds.iter().cloned());
-                left.pages.extend(right.pages);
+                left.pages.append(&mut right.pages);
             }
             _ => unreachable!("all leaves are at one depth"),
         }

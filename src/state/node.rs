@@ -314,19 +314,23 @@ impl Node {
     }
 }
 
+impl Directory {
+    fn has_grandchildren(&self) -> bool {
+        self.descendants.nodes != i64::from(self.children.len())
+    }
+}
+
 impl Drop for Directory {
     /// Frees a subtree of any depth without recursion.
     fn drop(&mut self) {
-        if self.descendants.nodes == i64::from(self.children.len()) {
-            return;
-        }
         let mut orphans = Vec::new();
-        let mut next = Some(std::mem::take(&mut self.children));
+        let mut next = self.has_grandchildren().then(|| std::mem::take(&mut self.children));
         while let Some(mut children) = next {
             children.for_each_unshared(&mut |child| {
                 let directory =
                     child.unshared_header().and_then(|header| header.directory.as_mut());
-                orphans.extend(directory.map(|directory| std::mem::take(&mut directory.children)));
+                let deep = directory.filter(|directory| directory.has_grandchildren());
+                orphans.extend(deep.map(|directory| std::mem::take(&mut directory.children)));
             });
             next = orphans.pop();
         }

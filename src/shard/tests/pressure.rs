@@ -68,7 +68,8 @@ fn without_credit_writers_wait_in_turn_and_count_as_alive_while_readers_go_on() 
     let mut rig = Rig::new();
     const LARGE_BYTES: usize = 1_000_000;
     let [modest, reader] = [0; 2].map(|shard| rig.connect(shard));
-    let greedy = [0; SHARD_IN_FLIGHT_BYTES_MAX / (2 * LARGE_BYTES) + 1].map(|at| rig.connect(at));
+    let greedy =
+        [0; SHARD_IN_FLIGHT_BYTES_MAX / CONNECTION_IN_FLIGHT_BYTES_MAX].map(|at| rig.connect(at));
     greedy.iter().for_each(|client| rig.send(*client, &vec![set("/", vec![7; LARGE_BYTES]); 6]));
     rig.send(modest, &[create("/a")]);
     let admitted = greedy.map(|client| connection(&mut rig, client).pending.len());
@@ -92,11 +93,16 @@ fn without_credit_writers_wait_in_turn_and_count_as_alive_while_readers_go_on() 
 fn one_connection_puts_only_so_many_bytes_ahead_of_other_writers() {
     let mut rig = Rig::new();
     let client = rig.connect(0);
-    rig.send(client, &vec![set("/", [7; VALUE_BYTES]); 20]);
-    let admitted = connection(&mut rig, client).pending.len();
-    assert_eq!(admitted, CONNECTION_IN_FLIGHT_BYTES_MAX / VALUE_BYTES + 1);
-    assert_eq!(rig.ask(client, &[]).len(), 20);
-    assert_eq!(connection(&mut rig, client).writing_bytes, 0);
+    let write = set("/", [7; VALUE_BYTES]);
+    for (write, weight) in
+        [(multi(OpCode::Multi, std::slice::from_ref(&write)), MULTI_BYTES_WEIGHT), (write, 1)]
+    {
+        rig.send(client, &vec![write; 60]);
+        let admitted = connection(&mut rig, client).pending.len();
+        assert_eq!(admitted, CONNECTION_IN_FLIGHT_BYTES_MAX / (weight * VALUE_BYTES) + 1);
+        assert_eq!(rig.ask(client, &[]).len(), 60);
+        assert_eq!(connection(&mut rig, client).writing_bytes, 0);
+    }
 }
 
 #[test]
