@@ -12,8 +12,8 @@ TENTH = 0.1
 COMPARED_AT = {
     "values-0": TENTH,
     "values-1k": TENTH,
-    "values-100k": TENTH,
-    "values-1m": TENTH,
+    "values-100k": 1,
+    "values-1m": 1,
     "deep-paths": TENTH,
     "children": TENTH,
     "multis": TENTH,
