@@ -2,14 +2,15 @@
 //!
 //! Recursion here follows the height of the B+ tree, never the depth of a path.
 
+mod iter;
 mod leaf;
-mod seek;
 
-use std::{mem, slice};
+use std::mem;
 
 use smallvec::{SmallVec, smallvec};
 use triomphe::{Arc, ThinArc};
 
+pub(super) use self::iter::{Iter, Preorder};
 use self::leaf::{Leaf, compare, rank};
 use super::node::Node;
 use super::prefetch;
@@ -132,12 +133,6 @@ impl Children {
                 _ => return Some(node),
             };
         }
-    }
-
-    pub(super) fn iter(&self) -> Iter<'_> {
-        let mut iter = Iter { tail: self.tail.nodes(), ..Iter::default() };
-        self.body.iter().for_each(|body| iter.enter(body));
-        iter
     }
 
     /// Visits the nodes in the pages that no other version holds.
@@ -329,91 +324,6 @@ impl Branch {
                 left.pages.append(&mut right.pages);
             }
             _ => unreachable!("all leaves are at one depth"),
-        }
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Iter<'a> {
-    leaf: slice::Iter<'a, Node>,
-    branches: SmallVec<[slice::Iter<'a, Arc<Page>>; 4]>,
-    tail: &'a [Node],
-}
-
-impl<'a> Iter<'a> {
-    fn enter(&mut self, page: &'a Page) {
-        match page {
-            Page::Leaf(leaf) => self.leaf = leaf.nodes().iter(),
-            Page::Branch(branch) => self.branches.push(branch.pages.iter()),
-        }
-    }
-}
-
-impl<'a> Iterator for Iter<'a> {
-    type Item = &'a Node;
-
-    #[inline]
-    fn next(&mut self) -> Option<&'a Node> {
-        loop {
-            if let Some(node) = self.leaf.next() {
-                return Some(node);
-            }
-            match self.branches.last_mut().map(Iterator::next) {
-                Some(Some(page)) => self.enter(page),
-                Some(None) => drop(self.branches.pop()),
-                None if self.tail.is_empty() => return None,
-                None => self.leaf = mem::take(&mut self.tail).iter(),
-            }
-        }
-    }
-}
-
-/// A subtree's nodes, each before its children, and those in order. It borrows nothing, and lets
-/// go of what it has passed, so an old version is freed a little at a time.
-pub(super) struct Preorder {
-    pending: Vec<Pending>,
-}
-
-enum Pending {
-    Node(Node),
-    Page(Arc<Page>),
-}
-
-impl Preorder {
-    pub(super) fn new(root: Node) -> Self {
-        Self { pending: vec![Pending::Node(root)] }
-    }
-
-    fn enter_leaf(&mut self, leaf: &Leaf) {
-        leaf.prefetch();
-        self.pending.extend(leaf.nodes().iter().rev().cloned().map(Pending::Node));
-    }
-
-    fn enter(&mut self, page: &Page) {
-        match page {
-            Page::Leaf(leaf) => self.enter_leaf(leaf),
-            Page::Branch(branch) => {
-                self.pending.extend(branch.pages.iter().rev().cloned().map(Pending::Page));
-            }
-        }
-    }
-}
-
-impl Iterator for Preorder {
-    type Item = Node;
-
-    fn next(&mut self) -> Option<Node> {
-        loop {
-            match self.pending.pop()? {
-                Pending::Page(page) => self.enter(&page),
-                Pending::Node(node) => {
-                    if let Some(children) = node.child_set() {
-                        self.enter_leaf(&children.tail);
-                        self.pending.extend(children.body.clone().map(Pending::Page));
-                    }
-                    return Some(node);
-                }
-            }
         }
     }
 }
