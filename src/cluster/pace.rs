@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use crate::runtime;
 use crate::storage::Log;
 
-/// The rest for each byte: 100 MB a second for an image, and a quarter of that for entries, which
+/// The rest for each byte: some 60 MB a second for an image, and a quarter of that for entries, which
 /// take longer to apply.
-const IMAGE_REST: Duration = Duration::from_nanos(10);
-const ENTRIES_REST: Duration = Duration::from_nanos(40);
+const IMAGE_REST: Duration = Duration::from_nanos(16);
+const ENTRIES_REST: Duration = Duration::from_nanos(64);
 /// On top of that, the work moves this many times as fast as the log grows, so that it always ends.
 const LEAD: u64 = 2;
 /// A log that has not grown for this long has no writers to make way for.
