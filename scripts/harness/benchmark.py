@@ -4,7 +4,7 @@ import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from harness.ensembles import Ensemble, Ringkeeper, Settings, ZooKeeper
+from harness.ensembles import Ensemble, Ringkeeper, Settings, ZooKeeper, ready_heap
 from harness.load import addresses, loadgen
 from harness.report import NODES, SERVER, Json, figure, table
 
@@ -56,7 +56,7 @@ class Plan:
 
 def measure(case: Case, plan: Plan, chart: Path) -> Json:
     """Runs one case on new ensembles, so that it inherits no tree, log or heap."""
-    heap = Settings(java_options=[f"-Xms{plan.heap_gib}g", f"-Xmx{plan.heap_gib}g"])
+    heap = Settings(java_options=ready_heap(plan.heap_gib))
     with ZooKeeper(NODES / "zookeeper", settings=heap) as zookeeper:
         # The JIT compiles by count of calls, so even a slow case warms up at full speed.
         warm_up = loadgen(

@@ -50,6 +50,11 @@ class Settings:
 DEFAULTS = Settings()
 
 
+def ready_heap(gib: int) -> list[str]:
+    """Java's options for a heap whose page faults, slow in a virtual machine, all come at start."""
+    return [f"-Xms{gib}g", f"-Xmx{gib}g", "-XX:+AlwaysPreTouch"]
+
+
 class Node(Daemon):
     """One server, with `pid`, `log` and `kill()` from `Daemon`."""
 

@@ -159,7 +159,10 @@ fn insert_or_split<T>(entries: &mut Vec<T>, at: usize, entry: T) -> Option<Vec<T
     if at == PAGE_ENTRIES_MAX {
         return Some(vec![entry]);
     }
-    entries.reserve_exact(1);
+    if entries.len() == entries.capacity() {
+        // Doubling would waste memory, and one at a time would move the entries for each.
+        entries.reserve_exact(entries.len().clamp(1, 4).min(PAGE_ENTRIES_MAX + 1 - entries.len()));
+    }
     entries.insert(at, entry);
     (entries.len() > PAGE_ENTRIES_MAX).then(|| {
         let right = entries.split_off(PAGE_ENTRIES_MAX / 2);

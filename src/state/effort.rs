@@ -1,5 +1,7 @@
 //! Which commands take long to apply, so that the caller can keep them off its core.
 
+use memchr::memchr_iter;
+
 use super::{Command, SessionId, State, parse_write};
 use crate::wire::{Op, OpCode, Write};
 
@@ -17,8 +19,9 @@ impl State {
             Command::Expire { session, .. } => return self.owns_many(session),
             Command::Open { .. } | Command::Resume { .. } | Command::Reap { .. } => return false,
         };
-        // A multi without the last byte of that opcode has no such step, and need not be parsed.
-        let may_remove_subtree = || body.contains(&(OpCode::RemoveRecursive.code() as u8));
+        // A multi without the bytes of that opcode has no such step, and need not be parsed.
+        let code @ [.., last] = OpCode::RemoveRecursive.code().to_be_bytes();
+        let may_remove_subtree = || memchr_iter(last, body).any(|at| body[..=at].ends_with(&code));
         match OpCode::from_code(opcode) {
             Some(OpCode::CloseSession) => return self.owns_many(session),
             Some(OpCode::Multi) if body.len() > LENGTHY_MULTI_BYTES => return true,

@@ -43,7 +43,7 @@ pub(super) fn virtual_tree(facts: ServerFacts<'_>) -> Tree {
     let mut tree = Tree::new();
     for (path, data) in nodes.into_iter().filter(|(_, data)| data.is_some()) {
         let node = Node::new(path::name(path), data, meta.clone());
-        tree.get_mut(path::parent(path), node.totals()).insert_child(node, ChildHistory::default());
+        tree.edit(path::parent(path), |parent| parent.insert_child(node, ChildHistory::default()));
     }
     tree
 }

@@ -127,7 +127,8 @@ impl Node {
 
     /// A session, or one of ZooKeeper's other values.
     pub(super) fn owner(&self) -> i64 {
-        self.after_name().1.try_into().map_or(PERSISTENT, i64::from_ne_bytes)
+        let bytes = self.0.slice.last_chunk().filter(|_| self.header().layout & OWNED != 0);
+        bytes.map_or(PERSISTENT, |bytes| i64::from_ne_bytes(*bytes))
     }
 
     pub(super) fn data_len(&self) -> usize {
@@ -214,6 +215,7 @@ impl Node {
         self.child_set().map_or(0, Children::len)
     }
 
+    #[inline]
     pub(super) fn child(&self, name: &[u8]) -> Option<&Node> {
         self.child_set()?.get(name)
     }
@@ -227,16 +229,17 @@ impl Node {
         self.directory().map(|directory| &directory.children)
     }
 
-    /// For a change below this node that adds `growth` to its totals.
-    pub(super) fn children_mut(&mut self, growth: Totals) -> &mut Children {
-        let directory = self.directory_mut();
-        directory.descendants = directory.descendants + growth;
-        &mut directory.children
+    /// For a change below this node. The caller keeps the totals of the descendants true.
+    pub(super) fn below_mut(&mut self) -> (&mut Totals, &mut Children) {
+        let Directory { descendants, children, .. } = self.directory_mut();
+        (descendants, children)
     }
 
     pub(super) fn insert_child(&mut self, child: Node, history: ChildHistory) {
-        self.directory_mut().history = history;
-        self.children_mut(child.totals()).insert(child);
+        let directory = self.directory_mut();
+        directory.history = history;
+        directory.descendants = directory.descendants + child.totals();
+        directory.children.insert(child);
     }
 
     pub(super) fn remove_child(&mut self, name: &[u8], history: ChildHistory) -> Node {
@@ -265,6 +268,7 @@ impl Node {
         self.set_directory(children, descendants, history);
     }
 
+    #[inline(never)]
     fn set_directory(&mut self, children: Children, descendants: Totals, history: ChildHistory) {
         let mut large_data = self.large_data().cloned();
         let (inline_data, owner) = self.after_name();
@@ -290,6 +294,7 @@ impl Node {
         self.header().directory.as_deref()
     }
 
+    #[inline]
     fn directory_mut(&mut self) -> &mut Directory {
         if self.directory().is_none() {
             self.set_directory(Children::default(), Totals::default(), self.history());
@@ -298,11 +303,17 @@ impl Node {
     }
 
     /// Copies the node first if another version holds it.
+    #[inline]
     fn header_mut(&mut self) -> &mut Header {
         if self.unshared_header().is_none() {
-            self.0 = ThinArc::from_header_and_slice(self.header().clone(), &self.0.slice);
+            self.copy();
         }
         self.unshared_header().expect("only the holder of a node can share it")
+    }
+
+    #[inline(never)]
+    fn copy(&mut self) {
+        self.0 = ThinArc::from_header_and_slice(self.header().clone(), &self.0.slice);
     }
 
     fn unshared_header(&mut self) -> Option<&mut Header> {

@@ -1,5 +1,10 @@
 //! The syntax of znode paths.
 
+use std::fmt::Write;
+
+use memchr::{memchr, memrchr};
+use wide::u8x16;
+
 use crate::wire::ErrorCode;
 
 pub(super) const SYSTEM: &str = "/zookeeper";
@@ -17,11 +22,24 @@ pub(super) fn is_within(path: &str, ancestor: &str) -> bool {
 
 /// ZooKeeper's full rules.
 pub(super) fn validate(path: &str) -> Result<(), ErrorCode> {
-    let printable_ascii = path.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    let has_good_names = || names(path).all(|name| !matches!(name, b"" | b"." | b".."));
     let valid = path.starts_with('/')
-        && names(path).all(|name| !matches!(name, b"" | b"." | b".."))
-        && (printable_ascii || path.chars().all(is_allowed));
+        && (is_plain(path.as_bytes()) || has_good_names() && path.chars().all(is_allowed));
     if valid { Ok(()) } else { Err(ErrorCode::BadArguments) }
+}
+
+/// A quick yes for most paths: printable ASCII, with no name that is empty or starts with a dot.
+fn is_plain(path: &[u8]) -> bool {
+    const LANES: usize = 16;
+    let is_plain_at = |start: usize| {
+        let (before, bytes) = (&path[start..][..LANES], &path[start + 1..][..LANES]);
+        before.iter().zip(bytes).fold(true, |all, (&before, &byte)| {
+            all & matches!(byte, b' '..=b'~') & !((before == b'/') & matches!(byte, b'/' | b'.'))
+        })
+    };
+    path.len().checked_sub(LANES + 1).is_some_and(|last| {
+        !path.ends_with(b"/") && is_plain_at(last) && (0..last).step_by(LANES).all(is_plain_at)
+    })
 }
 
 /// ZooKeeper judges UTF-16 units and forbids surrogates, so nothing above U+FFFF is allowed.
@@ -32,23 +50,50 @@ fn is_allowed(character: char) -> bool {
 /// All that ZooKeeper asks of a path before it looks for the parent, which is the result.
 /// For a child of the root that is the empty string.
 pub(super) fn lenient_parent(path: &str) -> Result<&str, ErrorCode> {
-    let slash = path.rfind('/').filter(|_| !path.contains('\0'));
+    let slash = last_slash(path).filter(|_| memchr(0, path.as_bytes()).is_none());
     slash.map(|slash| &path[..slash]).ok_or(ErrorCode::BadArguments)
 }
 
 /// The parent of a valid path other than the root.
 pub(super) fn parent(path: &str) -> &str {
-    &path[..path.rfind('/').unwrap_or(0).max(1)]
+    &path[..last_slash(path).unwrap_or(0).max(1)]
 }
 
 pub(super) fn name(path: &str) -> &[u8] {
-    &path.as_bytes()[path.rfind('/').map_or(0, |slash| slash + 1)..]
+    &path.as_bytes()[last_slash(path).map_or(0, |slash| slash + 1)..]
+}
+
+fn last_slash(path: &str) -> Option<usize> {
+    memrchr(b'/', path.as_bytes())
+}
+
+/// The path of a sequential node.
+pub(super) fn numbered(prefix: &str, number: i32) -> String {
+    let mut path = String::with_capacity(prefix.len() + "-2147483648".len());
+    write!(path, "{prefix}{number:010}").expect("a string takes any text");
+    path
 }
 
 /// The names that lead from the root to a path that is empty or starts with a slash.
 pub(super) fn names(path: &str) -> impl Iterator<Item = &[u8]> {
-    let path = if path == "/" { "" } else { path };
-    path.as_bytes().split(|&byte| byte == b'/').skip(1)
+    let mut rest = if path == "/" { b"" } else { path.as_bytes() };
+    std::iter::from_fn(move || {
+        rest.split_off_first()?;
+        rest.split_off(..name_bytes(rest))
+    })
+}
+
+/// How many bytes precede the first slash. Names are short, and calling `memchr` would cost more.
+#[inline]
+fn name_bytes(rest: &[u8]) -> usize {
+    let mut skipped = 0;
+    while let Some(&chunk) = rest[skipped..].first_chunk() {
+        match u8x16::from_array(chunk).simd_eq(u8x16::splat(b'/')).to_bitmask() {
+            0 => skipped += chunk.len(),
+            slashes => return skipped + slashes.trailing_zeros() as usize,
+        }
+    }
+    skipped + rest[skipped..].iter().take_while(|&&byte| byte != b'/').count()
 }
 
 /// Turns the path of a node into the path of its child.

@@ -50,7 +50,7 @@ pub(super) struct Quota<'a> {
 impl<'a> Quota<'a> {
     /// The innermost quota over a valid path. As in ZooKeeper, only that one counts.
     pub(super) fn over(tree: &'a Tree, path: &'a str) -> Option<Self> {
-        let mut mirror = tree.get(path::QUOTA).filter(|quotas| quotas.child_count() != 0)?;
+        let mut mirror = tree.get(path::QUOTA)?;
         let (mut innermost, mut end) = (None, 0);
         for name in path::names(path) {
             let Some(child) = mirror.child(name) else { break };

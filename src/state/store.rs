@@ -8,7 +8,8 @@ use imbl::OrdSet;
 
 use super::acl::AclTable;
 use super::node::{Meta, Node};
-use super::tree::{ChildHistory, Totals, Tree};
+use super::quota::Quota;
+use super::tree::{ChildHistory, Tree};
 use super::{AclList, SessionId, path};
 use crate::wire::perm;
 
@@ -16,6 +17,8 @@ use crate::wire::perm;
 pub(super) struct Store {
     tree: Tree,
     pub(super) derived: Derived,
+    /// Whether [`path::QUOTA`] has children. Every write asks, and most trees have none.
+    has_quotas: bool,
 }
 
 #[derive(Clone, Default)]
@@ -47,6 +50,7 @@ pub(super) struct FormerParent {
 }
 
 impl Footprint {
+    #[inline]
     fn of(node: &Node) -> Self {
         let acl = node.acl().clone();
         Self { hash: node.hash(), acl, session: node.session(), due_ms: node.due_ms() }
@@ -64,15 +68,16 @@ impl Derived {
             self.acls.retain(&new.acl);
             self.acls.release(&old.acl);
         }
-        rekey(&mut self.ephemerals, path, old.session, new.session);
-        rekey(&mut self.reapable, path, old.due_ms, new.due_ms);
+        if old.session != new.session {
+            rekey(&mut self.ephemerals, path, old.session, new.session);
+        }
+        if old.due_ms != new.due_ms {
+            rekey(&mut self.reapable, path, old.due_ms, new.due_ms);
+        }
     }
 }
 
 fn rekey(index: &mut PathIndex, path: &str, old: Option<i64>, new: Option<i64>) {
-    if old == new {
-        return;
-    }
     if let Some(old) = old {
         index.remove(&(old, Arc::from(path))).expect("the index has every node that it should");
     }
@@ -84,7 +89,7 @@ fn rekey(index: &mut PathIndex, path: &str, old: Option<i64>, new: Option<i64>) 
 impl Store {
     /// ZooKeeper's built-in nodes.
     pub(super) fn new() -> Self {
-        let mut store = Self { tree: Tree::new(), derived: Derived::default() };
+        let mut store = Self { tree: Tree::new(), derived: Derived::default(), has_quotas: false };
         store.derived.add("/", store.tree.root());
         let config = Meta { aversion: -1, acl: AclList::for_anyone(perm::READ), ..Meta::default() };
         let open = Meta::default;
@@ -97,11 +102,18 @@ impl Store {
 
     /// `derived` has had every node under `root` added to it.
     pub(super) fn from_parts(root: Node, derived: Derived) -> Self {
-        Self { tree: Tree::with_root(root), derived }
+        let tree = Tree::with_root(root);
+        let has_quotas = tree.get(path::QUOTA).is_some_and(|quotas| quotas.child_count() != 0);
+        Self { tree, derived, has_quotas }
     }
 
     pub(super) fn tree(&self) -> &Tree {
         &self.tree
+    }
+
+    /// The innermost quota over a valid path.
+    pub(super) fn quota_over<'a>(&'a self, path: &'a str) -> Option<Quota<'a>> {
+        self.has_quotas.then(|| Quota::over(&self.tree, path))?
     }
 
     pub(super) fn acls(&self) -> &AclTable {
@@ -139,12 +151,7 @@ impl Store {
         history: impl FnOnce(ChildHistory) -> ChildHistory,
     ) -> FormerParent {
         self.derived.add(path, &node);
-        let parent_path = path::parent(path);
-        let parent = self.tree.get_mut(parent_path, node.totals());
-        let (old, old_history) = (Footprint::of(parent), parent.history());
-        parent.insert_child(node, history(old_history));
-        self.derived.update(parent_path, &old, &Footprint::of(parent));
-        FormerParent { history: old_history, acl: old.acl }
+        self.edit_parent(path, |parent| parent.insert_child(node, history(parent.history()))).1
     }
 
     /// Takes out an existing, childless node.
@@ -153,16 +160,12 @@ impl Store {
         path: &str,
         history: impl FnOnce(ChildHistory) -> ChildHistory,
     ) -> (Node, FormerParent) {
-        let node = self.existing(path);
+        let (node, parent) = self.edit_parent(path, |parent| {
+            parent.remove_child(path::name(path), history(parent.history()))
+        });
         assert_eq!(node.child_count(), 0, "children would stay in the indexes");
-        let (footprint, totals) = (Footprint::of(node), node.totals());
-        self.derived.update(path, &footprint, &Footprint::default());
-        let parent_path = path::parent(path);
-        let parent = self.tree.get_mut(parent_path, -totals);
-        let (old, old_history) = (Footprint::of(parent), parent.history());
-        let node = parent.remove_child(path::name(path), history(old_history));
-        self.derived.update(parent_path, &old, &Footprint::of(parent));
-        (node, FormerParent { history: old_history, acl: old.acl })
+        self.derived.update(path, &Footprint::of(&node), &Footprint::default());
+        (node, parent)
     }
 
     /// Swaps an existing node for the one that `successor` makes from it, which gets its children.
@@ -172,16 +175,28 @@ impl Store {
         path: &str,
         successor: impl FnOnce(&Node) -> Node,
     ) -> (Node, &Node) {
-        let current = self.existing(path);
-        let (old, mut new) = (Footprint::of(current), successor(current));
-        let growth = Totals::of_rewrite(current, new.data_len());
-        let slot = self.tree.get_mut(path, growth);
-        new.succeed(slot);
-        self.derived.update(path, &old, &Footprint::of(&new));
-        (mem::replace(slot, new), slot)
+        let ((footprint, old), new) = self.tree.edit(path, |slot| {
+            let (footprint, mut new) = (Footprint::of(slot), successor(slot));
+            new.succeed(slot);
+            (footprint, mem::replace(slot, new))
+        });
+        self.derived.update(path, &footprint, &Footprint::of(new));
+        (old, new)
     }
 
-    fn existing(&self, path: &str) -> &Node {
-        self.tree.get(path).expect("the caller has seen the node")
+    fn edit_parent<R>(
+        &mut self,
+        child_path: &str,
+        change: impl FnOnce(&mut Node) -> R,
+    ) -> (R, FormerParent) {
+        let path = path::parent(child_path);
+        let ((old, history, result), parent) = self
+            .tree
+            .edit(path, |parent| (Footprint::of(parent), parent.history(), change(parent)));
+        self.derived.update(path, &old, &Footprint::of(parent));
+        if path == path::QUOTA {
+            self.has_quotas = parent.child_count() != 0;
+        }
+        (result, FormerParent { history, acl: old.acl })
     }
 }

@@ -2,10 +2,9 @@
 
 use super::changes::Mark;
 use super::node::{Meta, Node};
-use super::quota::{self, Quota};
 use super::store::Store;
 use super::tree::ChildHistory;
-use super::{AclList, Changes, SessionId, Zxid, path};
+use super::{AclList, Changes, SessionId, Zxid, path, quota};
 use crate::wire::{EventKind, Stat, Text};
 
 /// Everything done through it has one zxid and one time, and stays unless it is rolled back.
@@ -125,7 +124,7 @@ impl<'t> Transaction<'t> {
 
     /// For an edit that may have changed the size of a subtree with a quota.
     fn finish_edit(&mut self, path: Text<'t>, undo: Undo) {
-        let subject = Quota::over(self.store.tree(), &path).map(|quota| quota.subject.to_owned());
+        let subject = self.store.quota_over(&path).map(|quota| quota.subject.to_owned());
         self.remember(path, undo);
         if let Some(subject) = subject {
             self.refresh_quota_stats(&subject);

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::{Add, Neg};
 
+use smallvec::SmallVec;
+
 use super::node::{Meta, Node};
 use super::{Zxid, path};
 
@@ -76,12 +78,24 @@ impl Tree {
         path::names(path).try_fold(&self.root, Node::child)
     }
 
-    /// The node at `path`, which exists, for a change that adds `growth` to its totals.
+    /// Changes the node at `path`, which exists, and returns it with the result of `change`.
     /// Its ancestors are copied where other versions hold them, and their totals are updated.
-    pub(super) fn get_mut(&mut self, path: &str, growth: Totals) -> &mut Node {
-        path::names(path).fold(&mut self.root, |node, name| {
-            node.children_mut(growth).get_mut(name).expect("the caller has seen the node")
-        })
+    pub(super) fn edit<R>(
+        &mut self,
+        path: &str,
+        change: impl FnOnce(&mut Node) -> R,
+    ) -> (R, &Node) {
+        let mut above = SmallVec::<[&mut Totals; 16]>::new();
+        let node = path::names(path).fold(&mut self.root, |node, name| {
+            let (descendants, children) = node.below_mut();
+            above.push(descendants);
+            children.get_mut(name).expect("the caller has seen the node")
+        });
+        let before = node.totals();
+        let result = change(node);
+        let growth = node.totals() + -before;
+        above.iter_mut().for_each(|totals| **totals = **totals + growth);
+        (result, node)
     }
 }
 

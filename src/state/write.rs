@@ -4,7 +4,6 @@
 
 use super::identities::Presented;
 use super::node::{self, Node};
-use super::quota::Quota;
 use super::read::{require_version, verify};
 use super::transaction::Transaction;
 use super::tree::{self, Totals, Tree};
@@ -145,7 +144,7 @@ impl<'t> Writer<'t> {
         let acl = self.resolve(acl)?;
         let parent = self.permitted(parent_path, perm::CREATE)?;
         if sequential {
-            path = format!("{path}{:010}", parent.history().creations).into();
+            path = path::numbered(&path, parent.history().creations).into();
         }
         path::validate(&path)?;
         if path == "/" || parent.child(path::name(&path)).is_some() {
@@ -255,8 +254,8 @@ impl<'t> Writer<'t> {
     }
 
     fn check_quota(&mut self, path: &str, growth: Totals) -> Result<(), ErrorCode> {
-        let tree = self.tree();
-        let breach = Quota::over(tree, path).and_then(|quota| quota.breach(tree, growth));
+        let quota = self.transaction.store().quota_over(path);
+        let breach = quota.and_then(|quota| quota.breach(self.tree(), growth));
         let refused = breach.is_some_and(|breach| self.breach.insert(breach).hard);
         if refused { Err(ErrorCode::QuotaExceeded) } else { Ok(()) }
     }

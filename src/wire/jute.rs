@@ -14,6 +14,11 @@ pub struct Malformed;
 /// A value that can be read from jute.
 pub trait Decode<'a>: Sized {
     fn decode(reader: &mut Reader<'a>) -> Result<Self, Malformed>;
+
+    /// Passes over a value, and fails just where [`Decode::decode`] would.
+    fn skip(reader: &mut Reader<'a>) -> Result<(), Malformed> {
+        Self::decode(reader).map(drop)
+    }
 }
 
 /// A cursor over jute-encoded bytes.
@@ -128,7 +133,7 @@ impl<'a, T: Decode<'a>> Decode<'a> for List<'a, T> {
         let len = usize::try_from(reader.i32()?).unwrap_or(0);
         let start = reader.rest();
         for _ in 0..len {
-            T::decode(reader)?;
+            T::skip(reader)?;
         }
         let items = Reader::new(&start[..start.len() - reader.rest().len()]);
         Ok(Self { len, items, item: PhantomData })

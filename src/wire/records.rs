@@ -32,6 +32,11 @@ impl<'a> Decode<'a> for Acl<'a> {
     fn decode(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
         Ok(Self { perms: reader.i32()?, scheme: reader.text()?, id: reader.text()? })
     }
+
+    /// Every create has an ACL, and hardly any needs its text.
+    fn skip(reader: &mut Reader<'a>) -> Result<(), Malformed> {
+        reader.i32().and_then(|_| reader.bytes()).and_then(|_| reader.bytes()).map(drop)
+    }
 }
 
 /// A znode's metadata as clients see it. Times are Unix milliseconds.

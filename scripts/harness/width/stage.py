@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import dataclass
 from functools import cached_property
 
-from harness.ensembles import DEFAULTS, Ensemble, Node, Ringkeeper, Settings, ZooKeeper
+from harness.ensembles import DEFAULTS, Ensemble, Node, Ringkeeper, Settings, ZooKeeper, ready_heap
 from harness.load import loadgen
 from harness.report import NODES, SERVER, figure, progress
 
@@ -39,7 +39,7 @@ class Stage(contextlib.ExitStack[None]):
     @cached_property
     def zookeeper(self) -> Ensemble:
         settings = Settings(
-            java_options=["-Xms4g", "-Xmx4g"],
+            java_options=ready_heap(4),
             # With its default of 50, a storm would time the kernel's retries of lost SYNs.
             zoo_cfg={"clientPortListenBacklog": "4096"},
         )

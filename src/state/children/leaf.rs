@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use wide::u8x16;
+
 use super::{PAGE_ENTRIES_MAX, insert_or_split};
 use crate::state::node::Node;
 
@@ -51,9 +53,15 @@ impl Leaf {
 
     #[inline]
     pub(super) fn position(&self, name: &[u8]) -> Option<usize> {
-        let wanted = tag(name);
-        let mut tagged = self.tags.iter().zip(&self.nodes);
-        tagged.position(|(tag, node)| *tag == wanted && compare(node.name(), name).is_eq())
+        let mut candidates = u8x16::from_array(self.tags).simd_eq(u8x16::splat(tag(name))).to_bitmask();
+        loop {
+            // Tags beyond the last node are left over.
+            let at = candidates.trailing_zeros() as usize;
+            if are_equal(self.nodes.get(at)?.name(), name) {
+                return Some(at);
+            }
+            candidates &= candidates - 1;
+        }
     }
 
     /// Takes a node whose name is new. If the page splits, returns its new right neighbour.
@@ -95,25 +103,42 @@ pub(super) fn rank<T>(entries: &[T], key: impl Fn(&T) -> &[u8], name: &[u8]) -> 
 #[inline]
 pub(super) fn compare(left: &[u8], right: &[u8]) -> Ordering {
     let shared = left.len().min(right.len());
-    let ((left_words, left_rest), (right_words, right_rest)) =
-        (left[..shared].as_chunks::<8>(), right[..shared].as_chunks::<8>());
-    for (left, right) in left_words.iter().zip(right_words) {
+    for (left, right) in left.as_chunks::<8>().0.iter().zip(right.as_chunks().0) {
         if left != right {
             return u64::from_be_bytes(*left).cmp(&u64::from_be_bytes(*right));
         }
     }
-    let differing = left_rest.iter().zip(right_rest).find(|(left, right)| left != right);
-    differing.map_or(left.len().cmp(&right.len()), |(left, right)| left.cmp(right))
+    last_word(&left[..shared]).cmp(&last_word(&right[..shared])).then(left.len().cmp(&right.len()))
+}
+
+#[inline]
+fn are_equal(left: &[u8], right: &[u8]) -> bool {
+    let mut words = left.as_chunks::<8>().0.iter().zip(right.as_chunks().0);
+    left.len() == right.len()
+        && last_word(left) == last_word(right)
+        && words.all(|(left, right)| left == right)
+}
+
+/// Up to eight last bytes. Among slices of one length, these words keep the order of those bytes.
+#[inline]
+fn last_word(bytes: &[u8]) -> u64 {
+    if let Some(last) = bytes.last_chunk() {
+        return u64::from_be_bytes(*last);
+    }
+    match (bytes.first_chunk(), bytes.last_chunk()) {
+        (Some(first), Some(last)) => {
+            u64::from(u32::from_be_bytes(*first)) << 32 | u64::from(u32::from_be_bytes(*last))
+        }
+        _ => bytes.iter().fold(0, |word, byte| word << 8 | u64::from(*byte)),
+    }
 }
 
 /// Equal tags cost only time, and never more than a page of comparisons.
 #[inline]
 fn tag(name: &[u8]) -> u8 {
     const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-    let (words, rest) = name.as_chunks::<8>();
-    let rest = rest.iter().fold(0, |word, byte| word << 8 | u64::from(*byte));
     let absorb = |hash: u64, word: &[u8; 8]| hash.rotate_left(23) ^ u64::from_be_bytes(*word);
-    (words.iter().fold(rest, absorb).wrapping_mul(GOLDEN_RATIO) >> 56) as u8
+    (name.as_chunks().0.iter().fold(last_word(name), absorb).wrapping_mul(GOLDEN_RATIO) >> 56) as u8
 }
 
 #[cfg(test)]
@@ -125,6 +150,7 @@ mod tests {
         fn names_compare_as_slices_do(prefix in "a{0,20}", left in "[ab]{0,12}", right in "[ab]{0,12}") {
             let (left, right) = (prefix.clone() + &left, prefix + &right);
             prop_assert_eq!(super::compare(left.as_bytes(), right.as_bytes()), left.cmp(&right));
+            prop_assert_eq!(super::are_equal(left.as_bytes(), right.as_bytes()), left == right);
         }
     }
 }
