@@ -30,7 +30,7 @@ pub fn steps<'a, T: Deserialize<'a>>(mut input: &'a [u8]) -> impl Iterator<Item 
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).unwrap()
+    postcard::to_vec(value).unwrap()
 }
 
 /// Adds scripts to a target's corpus. libFuzzer reads that after the target's `init`.

@@ -1,6 +1,8 @@
 """The cases of scripts/benchmark, how one is measured, and the report."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -44,6 +46,7 @@ CASES = {
     ]
 }
 DEFAULT_CASES = ["create-400x1", "mixed-400x1"]
+FIRST_WARM_UP = ["clickhouse-12x16", "create-12x64", "mixed-12x64", "insert-12x16"]
 
 
 @dataclass(frozen=True)
@@ -54,31 +57,37 @@ class Plan:
     heap_gib: int
 
 
-def measure(case: Case, plan: Plan, chart: Path) -> Json:
-    """Runs one case on new ensembles, so that it inherits no tree, log or heap."""
+@contextmanager
+def warm_zookeeper(plan: Plan) -> Iterator[Ensemble]:
+    """One ensemble for all cases: on shared CPUs its JIT takes minutes to finish."""
     heap = Settings(java_options=ready_heap(plan.heap_gib))
     with ZooKeeper(NODES / "zookeeper", settings=heap) as zookeeper:
-        # The JIT compiles by count of calls, so even a slow case warms up at full speed.
-        warm_up = loadgen(
-            "run",
-            _addresses(zookeeper),
-            *Case(case.workload, max(case.connections, 12), max(case.depth, 4)).options,
-            "--warm-up=0s",
+        for name in FIRST_WARM_UP:
+            _warm_up(zookeeper, CASES[name], plan)
+        yield zookeeper
+
+
+def _warm_up(zookeeper: Ensemble, case: Case, plan: Plan) -> Json:
+    # The JIT compiles by count of calls, so even a slow case warms up at full speed.
+    busy = Case(case.workload, max(case.connections, 12), max(case.depth, 4))
+    times = ["--warm-up=0s", f"--duration={plan.warm_up_seconds}s"]
+    return loadgen("run", _addresses(zookeeper), *busy.options, *times, "--clean-up")
+
+
+def measure(case: Case, plan: Plan, zookeeper: Ensemble, chart: Path) -> Json:
+    warm_up = _warm_up(zookeeper, case, plan)
+    with Ringkeeper(SERVER, NODES / "ringkeeper") as ringkeeper:
+        comparison = loadgen(
+            "compare",
+            *(f"{side.name}={_addresses(side)}" for side in (ringkeeper, zookeeper)),
+            f"--first-pids={','.join(map(str, ringkeeper.pids))}",
+            f"--second-pids={','.join(map(str, zookeeper.pids))}",
+            *case.options,
+            f"--rounds={plan.rounds}",
+            f"--duration={plan.seconds}s",
+            f"--svg={chart}",
             "--clean-up",
-            f"--duration={plan.warm_up_seconds}s",
         )
-        with Ringkeeper(SERVER, NODES / "ringkeeper") as ringkeeper:
-            comparison = loadgen(
-                "compare",
-                *(f"{side.name}={_addresses(side)}" for side in (ringkeeper, zookeeper)),
-                f"--first-pids={','.join(map(str, ringkeeper.pids))}",
-                f"--second-pids={','.join(map(str, zookeeper.pids))}",
-                *case.options,
-                f"--rounds={plan.rounds}",
-                f"--duration={plan.seconds}s",
-                f"--svg={chart}",
-                "--clean-up",
-            )
     return {**comparison, "zookeeper_warm_up": warm_up}
 
 

@@ -1,6 +1,5 @@
 //! Streams a consistent copy of the state, while the node goes on serving.
 
-use std::convert::Infallible;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -62,7 +61,7 @@ async fn stream(
 }
 
 /// Ends early if the receiver has gone.
-fn encode_gently(backup: Backup, sender: &mpsc::Sender<Result<Vec<u8>, Infallible>>) {
+fn encode_gently(backup: Backup, sender: &mpsc::Sender<Result<Vec<u8>, !>>) {
     let mut resumed = Instant::now();
     for piece in backup.into_pieces() {
         let worked = resumed.elapsed();

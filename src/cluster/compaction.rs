@@ -1,6 +1,5 @@
 //! When to take a snapshot, and how much log to keep.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -13,7 +12,7 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 /// Stored size of a znode beyond its data, roughly. It only scales the time between snapshots.
 const BYTES_PER_ZNODE: u64 = 100;
 
-pub async fn run(replica: &Replica, mut requests: mpsc::Receiver<()>) -> Result<Infallible, Fatal> {
+pub async fn run(replica: &Replica, mut requests: mpsc::Receiver<()>) -> Result<!, Fatal> {
     let storage = &replica.config.storage;
     let mut appended_at_snapshot = 0;
     // The index that a snapshot has to reach. openraft ignores a trigger while it is making one.

@@ -1,6 +1,5 @@
 //! What only the leader does: expiring sessions, reaping znodes, promoting members.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use openraft::ReadPolicy;
@@ -19,7 +18,7 @@ const TICK: Duration = Duration::from_millis(100);
 /// Sessions or znodes dealt with in one entry, so that a mass expiry lets other writes through.
 const SLICE: usize = 256;
 
-pub async fn run(replica: &Replica) -> Infallible {
+pub async fn run(replica: &Replica) -> ! {
     loop {
         let leader = replica.leader.elected(replica.node).await;
         tracing::info!(term = leader.term, "elected leader");
@@ -39,7 +38,7 @@ pub async fn run(replica: &Replica) -> Infallible {
     }
 }
 
-async fn sweep(replica: &Replica, term: u64) -> Infallible {
+async fn sweep(replica: &Replica, term: u64) -> ! {
     // Sessions that are applied from here on start their own timers.
     let inherited = replica.machine.image().state.clone();
     for (id, session) in inherited.sessions() {

@@ -1,7 +1,6 @@
 //! How a starting node founds a cluster, or finds the one that it belongs to.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -28,7 +27,7 @@ const QUIET_WAIT: Duration = Duration::from_secs(2);
 type Sighting<'a> = (&'a config::Member, Option<Hello>);
 
 /// Returns only if the disk fails.
-pub async fn run(replica: &Replica) -> Result<Infallible, Error> {
+pub async fn run(replica: &Replica) -> Result<!, Error> {
     settle(replica).await?;
     loop {
         runtime::sleep(INQUIRY_INTERVAL).await;

@@ -3,7 +3,6 @@
 //! After any doubt (a new leader, a refusal, a broken link, a long silence) it starts over from
 //! the oldest unapplied batch. Apply drops the repeats, so clients never notice.
 
-use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io;
 use std::ops::Range;
@@ -26,7 +25,7 @@ const RETRY_DELAYS: Range<Duration> = Duration::from_micros(500)..Duration::from
 /// Large writes get more time before they are sent again: we allow for 10 MB a second.
 const COMMIT_TIME_PER_BYTE: Duration = Duration::from_nanos(100);
 
-pub async fn run(replica: &Replica, mut proposals: mpsc::Receiver<Proposal>) -> Infallible {
+pub async fn run(replica: &Replica, mut proposals: mpsc::Receiver<Proposal>) -> ! {
     let mut delay = RETRY_DELAYS.start;
     loop {
         // A node that does not serve has no client waiting, and may be no member.
@@ -49,7 +48,7 @@ async fn forward(
     replica: &Replica,
     leader: &Leader,
     proposals: &mut mpsc::Receiver<Proposal>,
-) -> io::Result<Infallible> {
+) -> io::Result<!> {
     let outbox = &replica.machine.outbox;
     let mut way = Way::open(replica, leader).await?;
     let mut next_sequence = 0;

@@ -1,7 +1,5 @@
 //! Who leads, as far as this node knows.
 
-use std::convert::Infallible;
-
 use openraft::async_runtime::watch::WatchReceiver;
 use tokio::sync::watch;
 
@@ -20,7 +18,7 @@ pub struct Leader {
 pub struct LeaderWatch(watch::Sender<Option<Leader>>);
 
 impl LeaderWatch {
-    pub async fn follow(&self, raft: &Raft) -> Infallible {
+    pub async fn follow(&self, raft: &Raft) -> ! {
         let mut metrics = raft.server_metrics();
         loop {
             self.0.send_if_modified(|known| {
@@ -41,7 +39,7 @@ impl LeaderWatch {
                 true
             });
             if metrics.changed().await.is_err() {
-                return std::future::pending().await;
+                std::future::pending::<!>().await;
             }
         }
     }

@@ -2,7 +2,6 @@
 //!
 //! Both rest on one exchange: a leader that a quorum has just confirmed answers this node.
 
-use std::convert::Infallible;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
@@ -76,7 +75,7 @@ async fn restart_timers(
     Some(refused)
 }
 
-pub async fn run(replica: &Replica, mut reports: mpsc::Receiver<Report>) -> Infallible {
+pub async fn run(replica: &Replica, mut reports: mpsc::Receiver<Report>) -> ! {
     let mut reporter = Reporter::new(replica);
     let mut waiting: Vec<Report> = Vec::new();
     loop {

@@ -1,6 +1,5 @@
 //! What the Raft core measures.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use super::{Replica, govern};
@@ -20,7 +19,7 @@ pub fn read(replica: &Replica) -> Arc<RaftMeters> {
 }
 
 /// For each new leader, how long this node knew of none.
-pub async fn time_elections(replica: &Replica) -> Infallible {
+pub async fn time_elections(replica: &Replica) -> ! {
     let mut term = None;
     loop {
         let since = runtime::now();

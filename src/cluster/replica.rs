@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -134,7 +133,7 @@ impl Replica {
     }
 
     /// Keeps the identity's note on whether other voters hold our data.
-    pub async fn track_peers(&self) -> Result<Infallible, Error> {
+    pub async fn track_peers(&self) -> Result<!, Error> {
         let mut role = self.role.subscribe();
         loop {
             // Only a node that serves knows the membership to be committed and current.

@@ -1,7 +1,5 @@
 //! Applies ZooKeeper's transactions to a draft, and keeps ZooKeeper's digest of it current.
 
-use std::convert::Infallible;
-
 use super::digest::TreeDigest;
 use super::transaction::{Edit, Transaction};
 use crate::state::{Draft, SessionId, StoredStat, Znode, Zxid};
@@ -19,7 +17,7 @@ impl Replay {
     /// The tree of a new server.
     pub(super) fn fresh() -> Self {
         let (draft, mut digest) = (Draft::default(), TreeDigest::default());
-        let Ok(()) = draft.state().for_each_znode::<Infallible>(|znode| {
+        let Ok(()) = draft.state().for_each_znode::<!>(|znode| {
             digest.add(znode);
             Ok(())
         });

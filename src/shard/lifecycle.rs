@@ -1,7 +1,6 @@
 //! A shard, and how its connections come and go.
 
 use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::sync::Arc;
@@ -45,7 +44,7 @@ pub struct Shard {
     pub(super) walk: Option<Walk>,
     pub(super) garbage: Option<(State, Arc<Changes>)>,
     /// Dropped when a stopping shard has no connection left.
-    pub(super) drained: Option<mpsc::Sender<Infallible>>,
+    pub(super) drained: Option<mpsc::Sender<!>>,
     /// Connections whose oldest requests have just stopped waiting for a write.
     pub(super) unblocked: Vec<Key>,
     /// Those who have yet to be sent the current event.

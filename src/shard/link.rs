@@ -3,7 +3,6 @@
 //! A shard always drains [`ToShard`], and never waits on a send while it could be draining.
 //! That is why back-pressure cannot deadlock.
 
-use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -68,7 +67,7 @@ pub enum ToShard {
     Serving(Option<Role>),
     /// Begin no more requests, answer those that are begun, and close every connection. The shard
     /// drops the sender when the last is gone.
-    Stop(mpsc::Sender<Infallible>),
+    Stop(mpsc::Sender<!>),
 }
 
 /// What a run of applied entries means to one shard.

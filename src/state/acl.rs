@@ -71,7 +71,7 @@ impl AclList {
     }
 
     pub(super) fn require(&self, identities: Presented, perms: i32) -> Result<(), ErrorCode> {
-        if self.allows(identities, perms) { Ok(()) } else { Err(ErrorCode::NoAuth) }
+        self.allows(identities, perms).ok_or(ErrorCode::NoAuth)
     }
 
     /// Appends the list as getACL returns it.

@@ -7,7 +7,7 @@ mod leaf;
 
 use std::mem;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use triomphe::{Arc, ThinArc};
 
 pub(super) use self::iter::{Iter, Preorder};
@@ -39,7 +39,7 @@ enum Page {
 struct Branch {
     /// `bounds[i]` is at least every name in `pages[i]`, and below every name after them.
     /// They change only with splits and merges, so copies of a branch share them.
-    bounds: Arc<SmallVec<[Bound; PAGE_ENTRIES_MAX]>>,
+    bounds: Arc<SmallVec<Bound, PAGE_ENTRIES_MAX>>,
     pages: Vec<Arc<Page>>,
 }
 
@@ -109,7 +109,7 @@ impl Children {
         let body = Arc::make_mut(self.body.as_mut().expect("the caller has seen it"));
         if let Some((bound, right)) = add(body) {
             let pages = vec![Arc::new(mem::take(body)), Arc::new(right)];
-            *body = Page::Branch(Branch { bounds: Arc::new(smallvec![bound]), pages });
+            *body = Page::Branch(Branch { bounds: Arc::new([bound].into()), pages });
         }
     }
 

@@ -75,13 +75,14 @@ impl Node {
 
     pub(super) fn owned(name: &[u8], data: Option<&[u8]>, meta: Meta, owner: i64) -> Self {
         assert!(name.len() <= NAME_BYTES as usize, "no request or record is that long");
-        let mut tail = SmallVec::<[u8; 1024]>::from_slice(name);
-        tail.extend_from_slice(data.unwrap_or_default());
+        let mut tail = SmallVec::<u8, 1024>::new();
+        tail.extend_from_slice_copy(name);
+        tail.extend_from_slice_copy(data.unwrap_or_default());
         let checksum = crc32fast::hash(&tail);
         let mut layout = name.len() as u32 | if data.is_none() { NULL_DATA } else { 0 };
         if owner != PERSISTENT {
             layout |= OWNED;
-            tail.extend_from_slice(&owner.to_ne_bytes());
+            tail.extend_from_slice_copy(&owner.to_ne_bytes());
         }
         Self(ThinArc::from_header_and_slice(
             Header { meta, directory: None, checksum, layout },

@@ -25,7 +25,7 @@ pub(super) fn validate(path: &str) -> Result<(), ErrorCode> {
     let has_good_names = || names(path).all(|name| !matches!(name, b"" | b"." | b".."));
     let valid = path.starts_with('/')
         && (is_plain(path.as_bytes()) || has_good_names() && path.chars().all(is_allowed));
-    if valid { Ok(()) } else { Err(ErrorCode::BadArguments) }
+    valid.ok_or(ErrorCode::BadArguments)
 }
 
 /// A quick yes for most paths: printable ASCII, with no name that is empty or starts with a dot.
@@ -102,4 +102,29 @@ pub(super) fn push(path: &mut String, name: &[u8]) {
         path.push('/');
     }
     path.push_str(str::from_utf8(name).expect("names are cut from strings"));
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        /// One odd piece, at any place in the chunks that the quick ways look at.
+        #[test]
+        fn long_paths_are_judged_and_split_as_short_ones(
+            before in "(/[a-z]{1,20}){1,3}",
+            (odd, is_fine) in prop::sample::select(&[
+                ("/a", true), ("/.a", true), ("/...", true), ("é", true), ("/", false),
+                ("/.", false), ("/..", false), ("\0", false), ("\x1f", false), ("\x7f", false),
+                ("\u{9f}", false), ("\u{10000}", false),
+            ]),
+            after in "(/[a-z]{1,20}){0,3}",
+        ) {
+            let path = format!("{before}{odd}{after}");
+            prop_assert_eq!(validate(&path).is_ok(), is_fine);
+            prop_assert!(names(&path).eq(path.split('/').skip(1).map(str::as_bytes)));
+        }
+    }
 }

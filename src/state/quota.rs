@@ -107,7 +107,7 @@ pub(super) fn stats_path(subject: &str) -> String {
 
 /// The inverse of [`stats_path`].
 pub(super) fn subject_of_stats(path: &str) -> Option<&str> {
-    let subject = path.strip_prefix(path::QUOTA)?.strip_suffix(STATS)?.strip_suffix('/')?;
+    let subject = path.strip_circumfix(path::QUOTA, STATS)?.strip_suffix('/')?;
     subject.starts_with('/').then_some(subject)
 }
 

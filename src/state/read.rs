@@ -248,7 +248,7 @@ pub(super) fn verify(
     identities: Presented,
 ) -> Result<(), ErrorCode> {
     let Some(node) = node else {
-        return if check.expect == Expect::Absent { Ok(()) } else { Err(ErrorCode::NoNode) };
+        return (check.expect == Expect::Absent).ok_or(ErrorCode::NoNode);
     };
     node.acl().require(identities, perm::READ)?;
     let version = require_version(check.version, node.meta().version);
@@ -267,5 +267,5 @@ pub(super) fn require_version<T: PartialEq + From<i32>>(
     expected: T,
     actual: T,
 ) -> Result<(), ErrorCode> {
-    if expected == T::from(-1) || expected == actual { Ok(()) } else { Err(ErrorCode::BadVersion) }
+    (expected == T::from(-1) || expected == actual).ok_or(ErrorCode::BadVersion)
 }

@@ -85,7 +85,7 @@ impl Tree {
         path: &str,
         change: impl FnOnce(&mut Node) -> R,
     ) -> (R, &Node) {
-        let mut above = SmallVec::<[&mut Totals; 16]>::new();
+        let mut above = SmallVec::<&mut Totals, 16>::new();
         let node = path::names(path).fold(&mut self.root, |node, name| {
             let (descendants, children) = node.below_mut();
             above.push(descendants);

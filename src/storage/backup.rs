@@ -128,6 +128,6 @@ mod tests {
     #[test]
     fn a_later_format_is_not_called_damage() {
         let later = Format { version: 2, ..FORMAT }.preamble();
-        assert!(matches!(unpack(&later), Err(BackupError::Version(2))));
+        std::assert_matches!(unpack(&later).err(), Some(BackupError::Version(2)));
     }
 }

@@ -288,7 +288,7 @@ mod tests {
             draft.remove(id);
             draft.finish(&nodes(&[1, 2]))
         };
-        assert!(matches!(without(2), Err(Refusal::NoQuorum(_))));
+        std::assert_matches!(without(2).err(), Some(Refusal::NoQuorum(_)));
         assert_eq!(without(3).unwrap().roster.retired, [3].into());
     }
 

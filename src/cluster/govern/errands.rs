@@ -1,6 +1,5 @@
 //! Carries this node's operator actions to the leader.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -18,7 +17,7 @@ const RETRY_DELAY: Duration = Duration::from_millis(10);
 pub async fn run(
     replica: &Replica,
     mut errands: mpsc::Receiver<(Action, oneshot::Sender<Answer>)>,
-) -> Infallible {
+) -> ! {
     let answer = async |(action, reply): (Action, oneshot::Sender<Answer>)| {
         reply.send(act(replica, action).await).ok();
     };

@@ -2,7 +2,6 @@
 //! address. Each starts without a vote, and is promoted once it has caught up.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
@@ -179,7 +178,7 @@ async fn take_in(
 
 /// Takes back members that have lost their data. One that an operator added has no config that
 /// names the cluster, so it cannot ask.
-pub async fn recall(replica: &Replica) -> Infallible {
+pub async fn recall(replica: &Replica) -> ! {
     let succeed = |draft: &mut Draft, node: NodeId, member| {
         draft.find(&Name::Id(node.id))?;
         if draft.roster.members.contains_key(&node) {
@@ -201,7 +200,7 @@ pub async fn recall(replica: &Replica) -> Infallible {
     }
 }
 
-pub async fn promote(replica: &Replica) -> Infallible {
+pub async fn promote(replica: &Replica) -> ! {
     loop {
         let caught_up = replica.keeping_up(PROMOTION_CHECK_INTERVAL).await;
         let present = replica.metrics().membership_config;

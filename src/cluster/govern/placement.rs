@@ -2,7 +2,6 @@
 //! is about to stop.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use openraft::RaftMetrics;
@@ -25,7 +24,7 @@ fn rank(membership: &Membership, node: &NodeId) -> Option<(bool, u32)> {
     Some((preferred.is_some() && member.zone == *preferred, member.priority))
 }
 
-pub async fn run(replica: &Replica) -> Infallible {
+pub async fn run(replica: &Replica) -> ! {
     let mut healthy_since: BTreeMap<NodeId, Instant> = BTreeMap::new();
     loop {
         let (healthy, now) = (replica.keeping_up(CHECK_INTERVAL).await, runtime::now());

@@ -170,7 +170,7 @@ impl Channel {
 pub fn encode_frame(message: &impl Serialize, out: &mut Vec<u8>) {
     let start = out.len();
     out.put_bytes(0, HEADER_BYTES);
-    postcard::to_io(message, &mut *out).expect("our messages have a known length");
+    postcard::to_extend(message, out).expect("our messages have a known length");
     let (header, body) = out[start..].split_at_mut(HEADER_BYTES);
     let (fields, mut check) = header.split_at_mut(8);
     let mut cursor = &mut *fields;

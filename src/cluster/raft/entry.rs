@@ -90,7 +90,7 @@ pub fn from_record(Record { index, term, payload }: Record) -> io::Result<Entry>
 
 /// For the values that this module and its neighbours store.
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("our types have a known length")
+    postcard::to_vec(value).expect("our types have a known length")
 }
 
 fn decode(bytes: &[u8]) -> io::Result<(Header, &[u8])> {

@@ -1,7 +1,6 @@
 //! Who belongs to the cluster, and which of them make a quorum. All of it is a stored format.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
 use std::fmt;
 
 use openraft::membership::errors::MembershipError;
@@ -242,9 +241,9 @@ impl QuorumIntersection<Self> for Quorums {
 
 /// We work out the goal ourselves, and ask openraft only to get there safely.
 impl RaftMembershipEdit<Self> for Membership {
-    type Error = Infallible;
+    type Error = !;
 
-    fn apply(self, _: &Self, _retain: bool) -> Result<Self, MembershipError<NodeId, Infallible>> {
+    fn apply(self, _: &Self, _retain: bool) -> Result<Self, MembershipError<NodeId, !>> {
         Ok(self)
     }
 }

@@ -4,7 +4,6 @@ mod damage;
 mod fuzzy;
 mod member;
 
-use std::convert::Infallible;
 use std::fs;
 use std::io::Write;
 
@@ -19,7 +18,7 @@ use crate::wire::{OpCode, Put, Stat};
 
 fn listing(state: &State) -> Vec<String> {
     let mut lines = Vec::new();
-    let Ok(()) = state.for_each_znode::<Infallible>(|znode| {
+    let Ok(()) = state.for_each_znode::<!>(|znode| {
         lines.push(format!("{znode:?}"));
         Ok(())
     });

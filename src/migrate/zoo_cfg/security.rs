@@ -176,7 +176,7 @@ fn store(settings: &mut Settings, name: &str) -> Result<(PathBuf, Option<Secret>
 }
 
 fn read_text(what: &'static str, path: &Path, cure: &str) -> Result<String, Error> {
-    Ok(String::from_utf8_lossy(&read_file(what, path, cure)?).into_owned())
+    Ok(String::from_utf8_lossy_owned(read_file(what, path, cure)?))
 }
 
 fn translate_sasl(settings: &mut Settings, config: &mut Config) -> Result<(), Error> {

@@ -43,7 +43,7 @@ fn above<'a>(leaf: &'a Leaf, name: &[u8]) -> &'a [Node] {
 #[derive(Default)]
 pub(in crate::state) struct Iter<'a> {
     leaf: slice::Iter<'a, Node>,
-    branches: SmallVec<[slice::Iter<'a, Arc<Page>>; 4]>,
+    branches: SmallVec<slice::Iter<'a, Arc<Page>>, 4>,
     tail: &'a [Node],
 }
 

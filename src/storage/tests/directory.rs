@@ -34,7 +34,7 @@ fn a_later_format_is_not_damage() {
         dir.save_identity(b"node").await.unwrap();
         let later = Format { magic: *b"RKIDENT\0", version: 2 };
         overwrite(&dir.path().join("identity"), 0, &later.preamble());
-        assert!(matches!(dir.load_identity().await, Err(Error::Version { version: 2, .. })));
+        std::assert_matches!(dir.load_identity().await, Err(Error::Version { version: 2, .. }));
     });
 }
 
@@ -44,7 +44,7 @@ fn both_directories_are_locked() {
         let other = dir.path().join("other");
         for (data_dir, log_dir) in [(dir.path(), None), (&other, Some(dir.path()))] {
             let error = DataDir::open_within(Duration::ZERO, data_dir, log_dir).await.err();
-            assert!(matches!(error, Some(Error::Locked { .. })), "{error:?}");
+            std::assert_matches!(error, Some(Error::Locked { .. }));
         }
     });
 }

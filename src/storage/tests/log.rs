@@ -169,7 +169,7 @@ fn a_failed_log_stays_failed() {
         fs::remove_dir(&obstacle).unwrap();
 
         let error = append(&log, &written[acknowledged + 1..]).await.unwrap_err();
-        assert!(matches!(error, Error::Io { path, .. } if path == obstacle));
+        std::assert_matches!(error, Error::Io { path, .. } if path == obstacle);
         assert!(log.save_vote(Bytes::from("vote")).await.is_err());
         assert_eq!(everything(&reopen(log, dir, SMALL).await).await, written[..acknowledged]);
     });
