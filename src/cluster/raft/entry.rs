@@ -49,6 +49,10 @@ impl Commands {
         Self(bytes.into())
     }
 
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn open(&self) -> io::Result<(Stamp, &[u8])> {
         match decode(&self.0)? {
             (Header::Commands(stamp), commands) => Ok((stamp, commands)),

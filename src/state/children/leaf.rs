@@ -53,8 +53,8 @@ impl Leaf {
 
     #[inline]
     pub(super) fn position(&self, name: &[u8]) -> Option<usize> {
-        let mut candidates =
-            u8x16::from_array(self.tags).simd_eq(u8x16::splat(tag(name))).to_bitmask();
+        let (tags, wanted) = (u8x16::from_array(self.tags), u8x16::splat(tag(name)));
+        let mut candidates = tags.simd_eq(wanted).to_bitmask();
         loop {
             // Tags beyond the last node are left over.
             let at = candidates.trailing_zeros() as usize;

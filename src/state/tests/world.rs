@@ -210,10 +210,14 @@ impl World {
 fn derived(state: &State) -> String {
     let tree = state.store.tree();
     let totals = tree::descendants("/", tree.root()).map(|(_, node)| node.totals());
+    let under_quota = tree::descendants("/", tree.root())
+        .map(|(path, _)| path)
+        .filter(|path| state.store.quota_over(path).is_some());
+    let under_quota = Vec::from_iter(under_quota);
     let ephemerals = state.sessions().flat_map(|(id, _)| state.ephemerals(id));
     let paths = Vec::from_iter(ephemerals.chain(state.reapable(i64::MAX)));
     format!(
-        "{:?} {:?} {paths:?} {}",
+        "{:?} {:?} {paths:?} {under_quota:?} {}",
         state.counts(),
         Vec::from_iter(totals),
         state.store.acls().len()
