@@ -89,8 +89,9 @@ def play(server: str, steps: Sequence[Step], java_options: Sequence[str] = ()) -
     # `version` is answered by the shell itself, and marks where each output ends.
     commands = "version\n" + "".join(f"{command}\nversion\n" for command, _ in steps)
     output = shell(server, commands, java_options)
-    event = re.compile(r"WatchedEvent state:\w+ type:(\w+ path:\S+).*\n")
-    plain = event.sub("", output).replace("\nWATCHER::\n\n", "")
+    # Another thread prints each event in two pieces, and an answer may come between them.
+    event = re.compile(r"\nWatchedEvent state:\w+ type:(\w+ path:\S+).*\n")
+    plain = event.sub("", output).replace("\nWATCHER::\n", "")
     answers = re.split(r"ZooKeeper CLI version.*\n", plain)[1:-1]
     assert len(answers) == len(steps), f"the shell stopped early:\n{output}"
     for (command, pattern), answer in zip(steps, answers, strict=True):

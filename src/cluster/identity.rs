@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Error;
-use super::raft::entry::encode;
+use super::raft::entry::{decode, encode};
 use super::raft::membership::NodeId;
 use crate::runtime;
 use crate::storage::DataDir;
@@ -36,8 +36,7 @@ impl Identity {
     }
 
     pub async fn load(dir: &DataDir) -> Result<Option<Self>, Error> {
-        let decode = |bytes: Vec<u8>| postcard::from_bytes(&bytes).map_err(std::io::Error::other);
-        Ok(dir.load_identity().await?.map(decode).transpose()?)
+        Ok(dir.load_identity().await?.as_deref().map(decode).transpose()?)
     }
 
     pub async fn save(&self, dir: &DataDir) -> Result<(), Error> {

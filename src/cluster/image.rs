@@ -6,7 +6,7 @@ use std::io;
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf};
 use serde::{Deserialize, Serialize};
 
-use super::raft::entry::{BatchId, encode};
+use super::raft::entry::{BatchId, decode, encode};
 use super::raft::membership::{Membership, NodeId, Origin};
 use super::raft::{LogId, StoredMembership, Types, log_id, position};
 use crate::state::{Loader, State};
@@ -99,7 +99,7 @@ impl ImageLoader {
         if self.preface.is_some() {
             return self.state.push(block).map_err(invalid);
         }
-        self.preface = Some(postcard::from_bytes(block).map_err(invalid)?);
+        self.preface = Some(decode(block).map_err(invalid)?);
         Ok(())
     }
 

@@ -142,3 +142,26 @@ async fn reload_tls(shared: Arc<Shared>) {
         shared.reload_tls();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::Command;
+    use std::{env, thread};
+
+    use super::*;
+
+    #[test]
+    fn a_panic_on_any_thread_ends_the_process() {
+        const IS_CHILD: &str = "RINGKEEPER_TEST_PANICS";
+        if env::var_os(IS_CHILD).is_some() {
+            setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) }).unwrap();
+            abort_on_panic();
+            thread::spawn(|| panic!("a broken invariant")).join().unwrap_err();
+            return;
+        }
+        let mut this_test = Command::new(env::current_exe().unwrap());
+        this_test.args(["--exact", thread::current().name().unwrap()]).env(IS_CHILD, "");
+        assert_eq!(this_test.output().unwrap().status.signal(), Some(libc::SIGABRT));
+    }
+}

@@ -76,6 +76,7 @@ pub(super) fn numbered(prefix: &str, number: i32) -> String {
 
 /// The names that lead from the root to a path that is empty or starts with a slash.
 pub(super) fn names(path: &str) -> impl Iterator<Item = &[u8]> {
+    debug_assert!(path.is_empty() || path.starts_with('/'));
     let mut rest = if path == "/" { b"" } else { path.as_bytes() };
     std::iter::from_fn(move || {
         rest.split_off_first()?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Error;
 use crate::cluster::image::{Image, ImageLoader};
-use crate::cluster::raft::entry::encode;
+use crate::cluster::raft::entry::{decode, encode};
 use crate::state::Zxid;
 use crate::storage::{BackupReader, pack_backup};
 
@@ -59,7 +59,7 @@ fn scan(
     let unsound = |cause| Error::Backup { name: name.to_owned(), cause };
     let mut reader = BackupReader::new(source).map_err(unsound)?;
     let label = reader.next_block().map_err(unsound)?.unwrap_or_default();
-    let label = postcard::from_bytes(&label).map_err(|cause| Error::contents(name, cause))?;
+    let label = decode(&label).map_err(|cause| Error::contents(name, cause))?;
     while let Some(block) = reader.next_block().map_err(unsound)? {
         take(&block).map_err(|cause| Error::contents(name, cause))?;
     }

@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::tls::Transport;
+use crate::cluster::raft::entry::decode;
 use crate::limits::ENTRY_BYTES_MAX;
 use crate::runtime::{self, Sleep, Stream};
 
@@ -198,10 +199,7 @@ pub fn decode_frame<T: DeserializeOwned>(
     if crc32fast::hash(body) != body_crc {
         return invalid("a frame is damaged".into());
     }
-    match postcard::from_bytes(body) {
-        Ok(message) => Ok(Some((message, HEADER_BYTES + length))),
-        Err(error) => invalid(format!("a message is unreadable: {error}")),
-    }
+    Ok(Some((decode(body)?, HEADER_BYTES + length)))
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::{fmt, io};
 
 use bytes::Bytes;
 use openraft::EntryPayload;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::membership::{Membership, NodeId};
@@ -54,7 +55,7 @@ impl Commands {
     }
 
     pub fn open(&self) -> io::Result<(Stamp, &[u8])> {
-        match decode(&self.0)? {
+        match split_first(&self.0)? {
             (Header::Commands(stamp), commands) => Ok((stamp, commands)),
             _ => Err(io::Error::other("a log entry does not hold the commands that it should")),
         }
@@ -84,7 +85,7 @@ pub fn to_record(entry: Entry) -> Record {
 }
 
 pub fn from_record(Record { index, term, payload }: Record) -> io::Result<Entry> {
-    let payload = match decode(&payload)?.0 {
+    let payload = match decode(&payload)? {
         Header::Blank => EntryPayload::Blank,
         Header::Membership(members) => EntryPayload::Membership(members),
         Header::Commands(_) => EntryPayload::Normal(Commands(payload)),
@@ -97,10 +98,26 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_vec(value).expect("our types have a known length")
 }
 
-fn decode(bytes: &[u8]) -> io::Result<(Header, &[u8])> {
-    postcard::take_from_bytes(bytes).map_err(|error| {
-        io::Error::other(format!(
-            "a log entry is unreadable ({error}); did a newer release write it?"
-        ))
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+    Ok(split_first(bytes)?.0)
+}
+
+/// The bytes have passed a checksum, so damage is not the likely cause of an error.
+fn split_first<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<(T, &[u8])> {
+    postcard::take_from_bytes(bytes).map_err(|_| {
+        let cause = "a record has a layout that is unknown here; did a newer release write it?";
+        io::Error::new(io::ErrorKind::InvalidData, cause)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_kind_of_entry_points_to_a_newer_release() {
+        let error =
+            from_record(Record { index: 1, term: 1, payload: vec![99].into() }).unwrap_err();
+        assert!(error.to_string().ends_with("did a newer release write it?"), "{error}");
+    }
 }

@@ -11,7 +11,7 @@ use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogState, RaftLogReader};
 use serde::{Deserialize, Serialize};
 
-use super::entry::{encode, from_record, to_record};
+use super::entry::{decode, encode, from_record, to_record};
 use super::membership::NodeId;
 use super::{Entry, LogId, Types, Vote, log_id, position};
 use crate::cluster::pace::Pace;
@@ -67,7 +67,7 @@ impl LogStore {
 }
 
 fn ballot(log: &Log) -> io::Result<Option<Ballot>> {
-    log.vote().map(|bytes| postcard::from_bytes(&bytes).map_err(io::Error::other)).transpose()
+    log.vote().as_deref().map(decode).transpose()
 }
 
 fn half_open(range: &impl RangeBounds<u64>) -> Range<u64> {
