@@ -33,10 +33,22 @@ async fn act(replica: &Replica, action: Action) -> Answer {
         Action::Show => Ok(show(replica).await),
         // The node that answered no longer leads, and knows little.
         Action::Reelect(_) => match carry(replica, &action).await {
-            Ok(_) => Ok(show(replica).await),
+            Ok(_) => Ok(show_once_led(replica).await),
             refused => refused,
         },
         _ => carry(replica, &action).await,
+    }
+}
+
+/// A new leader calls itself one only when a quorum has answered it.
+async fn show_once_led(replica: &Replica) -> crate::topology::Topology {
+    let deadline = runtime::now() + replica.patience();
+    loop {
+        let topology = show(replica).await;
+        if topology.leader.is_some() || runtime::now() >= deadline {
+            return topology;
+        }
+        runtime::sleep(RETRY_DELAY).await;
     }
 }
 
