@@ -41,6 +41,12 @@ pub const CONNECTION_UNSENT_BYTES_PAUSE: usize = 256 << 10;
 /// The same once half of [`BUFFERED_BYTES_MAX`] is in use. A longer request counts as large.
 pub const CONNECTION_BYTES_WHEN_CROWDED: usize = 8 << 10;
 
+/// Input that one read from a socket brings counts as bulky from this size on.
+pub const BULKY_INPUT_BYTES_MIN: usize = 512;
+
+/// Bulky input that one shard works on between two rounds of its chores. More waits in line.
+pub const SHARD_BULKY_BYTES_PER_ROUND: usize = 128 << 10;
+
 /// What the kernel holds for a client beyond its window. It would otherwise take megabytes.
 pub const SOCKET_UNSENT_BYTES_MAX: u32 = 128 << 10;
 

@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::auth;
 use super::connection::{Connection, Pending, PendingKind};
 use super::context::Core;
+use super::long::Long;
 use super::output::{Deferred, lengthen};
 use super::watches::{ANY, CHILDREN, DATA, Modes, PERSISTENT, RECURSIVE};
 use crate::state::{LongReply, WatchKind, Zxid};
@@ -208,7 +209,7 @@ impl Core {
         });
         if let Some(body) = long {
             output.frames.tidy(&mut self.buffers);
-            output.defer(Deferred::Long(self.slices.schedule(header.xid, zxid, body)));
+            output.defer(Deferred::Long(Long::new(header.xid, zxid, body, &self.slices)));
         }
         self.count_reply(connection, header, since, zxid);
     }
@@ -250,7 +251,7 @@ impl Core {
                 }
             });
             frames.tidy(&mut self.buffers);
-            let rest = long.map(|body| self.slices.schedule(xid, zxid, body));
+            let rest = long.map(|body| Long::new(xid, zxid, body, &self.slices));
             output.finish_deferred(rest, &mut self.buffers);
         }
         self.await_slice(connection);

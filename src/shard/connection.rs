@@ -54,6 +54,8 @@ pub enum Phase {
 pub enum Stall {
     /// It has had its turn.
     Turn,
+    /// It came in bulk, and waits in line behind others that did.
+    Rush,
     /// It is a write, and the shard is out of credit.
     Credit,
     /// Too much is unanswered or unsent.
@@ -210,7 +212,10 @@ impl Connection {
     pub fn waits_for_us(&self) -> bool {
         !self.pending.is_empty()
             || self.waits_for_slice
-            || matches!(self.stall, Some(Stall::Credit | Stall::Space | Stall::Update))
+            || matches!(
+                self.stall,
+                Some(Stall::Rush | Stall::Credit | Stall::Space | Stall::Update)
+            )
     }
 
     pub fn note_progress(&mut self, now: Instant) {

@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use super::buffer::Pool;
 use super::connection::{Connection, Pending, Phase};
 use super::counters::Counters;
+use super::fair_queue::FairQueue;
 use super::holdings::Holdings;
 use super::lease::Reports;
-use super::long::Slices;
 use super::outbox::Outbox;
+use super::rush::Rush;
 use super::table::Table;
 use super::watches::Watches;
 use super::{Key, Service, Shared};
@@ -50,7 +51,9 @@ pub struct Core {
     pub buffers: Pool<Vec<u8>>,
     pub queues: Pool<VecDeque<Pending>>,
     pub holdings: Holdings,
-    pub slices: Slices,
+    /// The connections that wait for a slice of a long reply.
+    pub slices: FairQueue,
+    pub rush: Rush,
     /// This shard's part of the node's `watch_bytes`.
     published_watch_bytes: usize,
 
@@ -91,7 +94,8 @@ impl Core {
             sessions: Table::default(),
             buffers: Pool::default(),
             queues: Pool::default(),
-            slices: Slices::default(),
+            slices: FairQueue::default(),
+            rush: Rush::default(),
             published_watch_bytes: 0,
             woken: Vec::new(),
             closed: Vec::new(),

@@ -162,7 +162,7 @@ impl Core {
 impl Shard {
     /// The most that the next read from a socket should bring.
     pub fn read_bytes_max(&self) -> usize {
-        self.core.holdings.room()
+        self.core.holdings.room().min(self.core.rush.read_bytes_max())
     }
 
     /// The socket takes no more of what [`Self::poll_transmit`] gave.

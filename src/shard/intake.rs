@@ -46,7 +46,7 @@ impl Shard {
             (Phase::Draining, _) if connection.has_sent_all() => Appetite::Finished,
             (Phase::Connecting(_), _) => Appetite::Wait,
             (Phase::Open, Some(Stall::Turn)) => Appetite::Resume,
-            (Phase::Open, Some(Stall::Credit)) => Appetite::Wait,
+            (Phase::Open, Some(Stall::Rush | Stall::Credit)) => Appetite::Wait,
             (Phase::Open, Some(Stall::Room)) => {
                 resume_if(connection.has_room(core.holdings.room()))
             }
@@ -71,7 +71,7 @@ impl Shard {
         core.counters().bytes_received.add(bytes.len() as u64);
         core.note_alive(connection);
         core.holdings.note_received(connection, bytes.len(), now);
-        core.take_turn(connection, bytes);
+        core.take_in(connection, bytes);
     }
 
     /// The client will send no more. `echo srvr | nc` does that, and still wants its answer.
@@ -94,12 +94,21 @@ impl Core {
     }
 
     pub(super) fn take_turn(&mut self, connection: &mut Connection, bytes: &[u8]) {
+        self.take_requests(connection, bytes, REQUESTS_PER_TURN);
+    }
+
+    /// Takes `budget` requests at most, and keeps the rest of the input.
+    pub(super) fn take_requests(
+        &mut self,
+        connection: &mut Connection,
+        bytes: &[u8],
+        mut budget: usize,
+    ) {
         if self.is_stopping
             || !matches!(connection.phase, Phase::Greeting | Phase::Connecting(_) | Phase::Open)
         {
             return;
         }
-        let mut budget = REQUESTS_PER_TURN;
         let mut input = std::mem::take(&mut connection.input);
         if let Some(layers) = &mut connection.layers {
             if let Err(error) = layers.receive(bytes, &mut input, &mut self.buffers) {

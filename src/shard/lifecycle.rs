@@ -198,6 +198,7 @@ impl Shard {
         let core = &self.core;
         core.is_updating
             || !core.slices.is_empty()
+            || core.rush.is_on()
             || core.holdings.can_grant()
             || !core.closed.is_empty()
             || !self.unswept.is_empty()
@@ -208,6 +209,7 @@ impl Shard {
     pub fn do_chores(&mut self) {
         self.continue_walk();
         self.make_slice();
+        self.serve_line();
         self.hand_out_space();
         let core = &mut self.core;
         if core.closed.is_empty() {

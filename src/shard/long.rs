@@ -3,13 +3,11 @@
 //! The shard does one slice between rounds of everything else, so any number of them delay other
 //! requests no more than one does.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
+use super::Shard;
 use super::connection::Connection;
 use super::context::Core;
+use super::fair_queue::{Due, FairQueue};
 use super::output::{Deferred, lengthen};
-use super::{Key, Shard};
 use crate::limits::{CONNECTION_UNSENT_BYTES_PAUSE, REPLY_BYTES_MAX};
 use crate::state::{LongReply, Zxid};
 use crate::wire::{ErrorCode, ReplyFrame};
@@ -18,37 +16,22 @@ pub struct Long {
     xid: i64,
     zxid: Zxid,
     body: LongReply,
-    /// When it would be finished if it had the shard to itself, by [`Slices::clock`].
-    due: usize,
+    due: Due,
     /// Its length is known, and its header is in the output.
     begun: bool,
 }
 
 impl Long {
+    pub fn new(xid: i64, zxid: Zxid, body: LongReply, slices: &FairQueue) -> Self {
+        Self { xid, zxid, due: slices.due_after(body.effort()), body, begun: false }
+    }
+
     pub fn held_bytes(&self) -> usize {
         self.body.held_bytes()
     }
 
     pub fn working_bytes(&self) -> usize {
         self.body.working_bytes()
-    }
-}
-
-/// The connections that wait for a slice. Short replies overtake long ones, but not for ever.
-#[derive(Default)]
-pub struct Slices {
-    waiting: BinaryHeap<Reverse<(usize, Key)>>,
-    /// The bytes of all slices so far.
-    clock: usize,
-}
-
-impl Slices {
-    pub fn is_empty(&self) -> bool {
-        self.waiting.is_empty()
-    }
-
-    pub fn schedule(&self, xid: i64, zxid: Zxid, body: LongReply) -> Long {
-        Long { xid, zxid, due: self.clock + body.effort(), body, begun: false }
     }
 }
 
@@ -59,7 +42,7 @@ impl Core {
             && frames.is_empty()
             && !std::mem::replace(&mut connection.waits_for_slice, true)
         {
-            self.slices.waiting.push(Reverse((long.due, connection.key)));
+            self.slices.push(connection.key, long.due);
         }
     }
 
@@ -69,7 +52,7 @@ impl Core {
             unreachable!("it waited for a slice");
         };
         if !long.begun {
-            self.slices.clock += CONNECTION_UNSENT_BYTES_PAUSE;
+            self.slices.spend(CONNECTION_UNSENT_BYTES_PAUSE);
             let Some(bytes) = long.body.measure(CONNECTION_UNSENT_BYTES_PAUSE, REPLY_BYTES_MAX)
             else {
                 return;
@@ -87,7 +70,7 @@ impl Core {
             lengthen(&mut out[start..], bytes);
             long.begun = true;
         }
-        self.slices.clock += room;
+        self.slices.spend(room);
         if long.body.write(frames.back(&mut self.buffers), room) {
             connection.output.finish_deferred(None, &mut self.buffers);
         }
@@ -97,7 +80,7 @@ impl Core {
 impl Shard {
     pub(super) fn make_slice(&mut self) {
         let core = &mut self.core;
-        let Some(Reverse((_, key))) = core.slices.waiting.pop() else { return };
+        let Some(key) = core.slices.pop() else { return };
         let Some(connection) = self.connections.live(key) else { return };
         connection.waits_for_slice = false;
         core.continue_long(connection);
