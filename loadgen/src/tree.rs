@@ -25,20 +25,15 @@ pub fn fresh_root() -> String {
     format!("/loadgen-{:08x}", fastrand::u32(..))
 }
 
-/// Random bytes, so that a server that compresses gains nothing.
-pub fn value(bytes: usize) -> Vec<u8> {
-    std::iter::repeat_with(|| fastrand::u8(..)).take(bytes).collect()
-}
-
 /// The path of a child of `{root}/list`. Its name is 50 bytes long.
 pub fn listed_child(root: &str, child: usize) -> impl Display {
     const STEM: &str = "child-with-a-name-that-is-just-fifty-bytes-long-";
     std::fmt::from_fn(move |f| write!(f, "{root}/list/{STEM}{child:02}"))
 }
 
-pub fn create_list(pipeline: &mut Pipeline, root: &str, value: &[u8]) {
-    pipeline.create(format_args!("{root}/list"), b"");
-    (0..LISTED_CHILDREN).for_each(|child| pipeline.create(listed_child(root, child), value));
+pub fn create_list(pipeline: &mut Pipeline, root: &str, value_bytes: usize) {
+    pipeline.create(format_args!("{root}/list"), 0);
+    (0..LISTED_CHILDREN).for_each(|child| pipeline.create(listed_child(root, child), value_bytes));
 }
 
 /// How many steps with values of this size go in one multi.

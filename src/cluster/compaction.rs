@@ -14,7 +14,7 @@ const BYTES_PER_ZNODE: u64 = 100;
 
 pub async fn run(replica: &Replica, mut requests: mpsc::Receiver<()>) -> Result<!, Fatal> {
     let storage = &replica.config.storage;
-    let mut appended_at_snapshot = 0;
+    let (mut stored_at_snapshot, mut accepted_at_snapshot) = (0, 0);
     // The index that a snapshot has to reach. openraft ignores a trigger while it is making one.
     let mut wanted = None;
     loop {
@@ -24,13 +24,14 @@ pub async fn run(replica: &Replica, mut requests: mpsc::Receiver<()>) -> Result<
         // At least as much log as state between snapshots, so that they cost a fixed share of IO.
         let counts = replica.machine.image().state.counts();
         let state_bytes = counts.data_bytes + counts.nodes * BYTES_PER_ZNODE;
-        let appended = replica.log.appended_bytes();
-        let due =
-            appended - appended_at_snapshot >= state_bytes.max(storage.snapshot_log_mib << 20);
+        // What is stored fills the disk, and what was accepted has to be replayed at a start.
+        let (stored, accepted) = (replica.log.appended_bytes(), replica.log.accepted_bytes());
+        let growth = (stored - stored_at_snapshot).max(accepted - accepted_at_snapshot);
+        let due = growth >= state_bytes.max(storage.snapshot_log_mib << 20);
         let saved = replica.machine.archive.snapshots.list();
         wanted.take_if(|wanted| saved.first().is_some_and(|newest| newest.index >= *wanted));
         if requested || (due && wanted.is_none()) {
-            appended_at_snapshot = appended;
+            (stored_at_snapshot, accepted_at_snapshot) = (stored, accepted);
             wanted = replica.machine.image().applied.map(|applied| applied.index);
         }
         if wanted.is_some() {

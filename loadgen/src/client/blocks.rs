@@ -60,7 +60,8 @@ mod tests {
 
     #[test]
     fn blocks_may_arrive_in_any_pieces() {
-        let plain = crate::tree::value(SENT_BLOCK_BYTES_MAX + 100);
+        let mut plain = vec![0; SENT_BLOCK_BYTES_MAX + 100];
+        fastrand::fill(&mut plain);
         let (mut stream, mut back) = (Vec::new(), Vec::new());
         for piece in pack(&plain).chunks(17) {
             stream.put_slice(piece);

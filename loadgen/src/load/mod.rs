@@ -57,7 +57,7 @@ pub fn run(label: &str, servers: &[SocketAddr], pids: &[u32], load: &Load) -> Re
         scene: Scene {
             workload: load.workload,
             root: tree::fresh_root(),
-            value: tree::value(load.value_bytes),
+            value_bytes: load.value_bytes,
         },
         schedule: Schedule { window, connections: load.connections, rate: load.rate },
         depth: load.depth,

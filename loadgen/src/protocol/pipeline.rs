@@ -71,21 +71,35 @@ impl Pipeline {
     /// Any request whose body is a path and then `rest`.
     pub fn on_path(&mut self, opcode: i32, path: impl Display, rest: &[u8], expect: Expect) {
         self.request(opcode, |out| {
-            put_path(out, path);
+            put_text(out, path);
             out.put_slice(rest);
             expect
         });
     }
 
-    pub fn create(&mut self, path: impl Display, value: &[u8]) {
-        self.create_as(op::CREATE, Mode::Persistent, path, value);
+    pub fn create(&mut self, path: impl Display, value_bytes: usize) {
+        self.create_as(op::CREATE, Mode::Persistent, path, value_bytes);
     }
 
-    pub fn create_as(&mut self, opcode: i32, mode: Mode, path: impl Display, value: &[u8]) {
+    pub fn create_as(&mut self, opcode: i32, mode: Mode, path: impl Display, value_bytes: usize) {
+        self.create_with(opcode, mode, path, |out| put_value(out, value_bytes));
+    }
+
+    pub fn create_holding(&mut self, path: impl Display, text: &str) {
+        self.create_with(op::CREATE, Mode::Persistent, path, |out| _ = put_text(out, text));
+    }
+
+    fn create_with(
+        &mut self,
+        opcode: i32,
+        mode: Mode,
+        path: impl Display,
+        put_data: impl FnOnce(&mut Vec<u8>),
+    ) {
         let stat = matches!(opcode, op::CREATE2 | op::CREATE_CONTAINER | op::CREATE_TTL);
         self.request(opcode, |out| {
-            let expect = Expect::path(put_path(out, path), mode == Mode::Sequential, stat);
-            put_value(out, value);
+            let expect = Expect::path(put_text(out, path), mode == Mode::Sequential, stat);
+            put_data(out);
             out.put_slice(OPEN_ACL);
             out.put_i32(mode as i32);
             if opcode == op::CREATE_TTL {
@@ -103,12 +117,12 @@ impl Pipeline {
         self.on_path(op::CHECK, path, &ANY_VERSION, Expect::Nothing);
     }
 
-    pub fn set(&mut self, path: impl Display, value: &[u8]) {
+    pub fn set(&mut self, path: impl Display, value_bytes: usize) {
         self.request(op::SET_DATA, |out| {
-            put_path(out, path);
-            put_value(out, value);
+            put_text(out, path);
+            put_value(out, value_bytes);
             out.put_slice(&ANY_VERSION);
-            Expect::Stat { value_bytes: value.len() }
+            Expect::Stat { value_bytes }
         });
     }
 
@@ -127,7 +141,7 @@ impl Pipeline {
     }
 
     pub fn sync(&mut self, path: impl Display) {
-        self.request(op::SYNC, |out| Expect::path(put_path(out, path), false, false));
+        self.request(op::SYNC, |out| Expect::path(put_text(out, path), false, false));
     }
 
     /// Restores data, exists, child, persistent and recursive watches, in that order.
@@ -137,7 +151,7 @@ impl Pipeline {
             out.put_i64(last_zxid);
             for paths in lists {
                 out.put_u32(paths.len() as u32);
-                paths.iter().for_each(|path| put_value(out, path.as_bytes()));
+                paths.iter().for_each(|path| _ = put_text(out, path));
             }
             Expect::Nothing
         });
@@ -231,17 +245,20 @@ fn check_step_header(body: &mut &[u8], opcode: i32) -> Result<(), Fault> {
     }
 }
 
-fn put_path(out: &mut Vec<u8>, path: impl Display) -> &[u8] {
+fn put_text(out: &mut Vec<u8>, text: impl Display) -> &[u8] {
     let start = out.len();
     out.put_u32(0);
-    write!(out, "{path}").expect("a Vec takes any write");
+    write!(out, "{text}").expect("a Vec takes any write");
     patch_length(out, start);
     &out[start + 4..]
 }
 
-fn put_value(out: &mut Vec<u8>, value: &[u8]) {
-    out.put_u32(value.len() as u32);
-    out.put_slice(value);
+/// New random bytes each time, so that no server gains by compressing them.
+fn put_value(out: &mut Vec<u8>, bytes: usize) {
+    out.put_u32(bytes as u32);
+    let start = out.len();
+    out.put_bytes(0, bytes);
+    fastrand::fill(&mut out[start..]);
 }
 
 /// Fills the four bytes at `start` with the number of bytes after them.

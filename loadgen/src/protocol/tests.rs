@@ -38,6 +38,18 @@ fn a_request_is_framed() {
 }
 
 #[test]
+fn no_two_writes_share_any_part_of_a_value() {
+    let mut pipeline = Pipeline::default();
+    let mut words = std::collections::HashSet::new();
+    for _ in 0..100 {
+        pipeline.set("/a", 64);
+        let value = pipeline.output[..pipeline.output.len() - ANY_VERSION.len()].last_chunk::<64>();
+        words.extend(value.unwrap().as_chunks::<8>().0.iter().copied());
+    }
+    assert_eq!(words.len(), 800);
+}
+
+#[test]
 fn frames_are_taken_whole_or_not_at_all() {
     let mut input = &b"\0\0\0\x01a\0\0\0\x02b"[..];
     assert_eq!(take_frame(&mut input), Ok(Some(&b"a"[..])));
@@ -48,13 +60,13 @@ fn frames_are_taken_whole_or_not_at_all() {
 
 #[test]
 fn a_create_must_return_its_path() {
-    let plain = |p: &mut Pipeline| p.create("/a", b"");
+    let plain = |p: &mut Pipeline| p.create("/a", 0);
     assert_eq!(verdict(plain, 0, &text("/a")), Ok(()));
     assert_eq!(verdict(plain, 0, &text("/b")), Err(Fault::WrongPath));
     assert_eq!(verdict(plain, 0, &[text("/a"), vec![0]].concat()), Err(Fault::Malformed));
     assert_eq!(verdict(plain, -110, b""), Err(Fault::Server(-110)));
 
-    let sequential = |p: &mut Pipeline| p.create_as(op::CREATE, Mode::Sequential, "/a", b"");
+    let sequential = |p: &mut Pipeline| p.create_as(op::CREATE, Mode::Sequential, "/a", 0);
     assert_eq!(verdict(sequential, 0, &text("/a0000000012")), Ok(()));
     assert_eq!(verdict(sequential, 0, &text("/a")), Err(Fault::WrongPath));
 }
@@ -94,7 +106,7 @@ fn a_multi_is_checked_step_by_step() {
     let multi = |p: &mut Pipeline| {
         p.multi(op::MULTI, |p| {
             p.check("/a");
-            p.create("/b", b"");
+            p.create("/b", 0);
         })
     };
     let answered = |steps: &[Vec<u8>]| verdict(multi, 0, &[&steps.concat(), END].concat());

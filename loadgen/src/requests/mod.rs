@@ -42,7 +42,6 @@ struct Bench<'a> {
     args: &'a Requests,
     endpoint: Endpoint,
     root: String,
-    value: Vec<u8>,
 }
 
 type Samples = Result<Histogram<u64>>;
@@ -61,8 +60,7 @@ pub fn run(args: &Requests) -> Result<Timings> {
         .collect();
     ensure!(!probes.is_empty(), "no request's name contains {only:?}; leave out --only to see all");
 
-    let bench =
-        Bench { args, endpoint, root: tree::fresh_root(), value: tree::value(args.value_bytes) };
+    let bench = Bench { args, endpoint, root: tree::fresh_root() };
     bench.fill().with_context(|| format!("cannot create the nodes under {}", bench.root))?;
     let bar = output::progress("timing", probes.len() as u64);
     let mut requests = Vec::new();
@@ -102,11 +100,11 @@ impl Bench<'_> {
     fn fill(&self) -> Result<()> {
         let mut session = Session::open(&self.endpoint)?;
         session.call(|p| {
-            p.create(&self.root, b"");
-            p.create(self.path("big"), b"");
-            tree::create_list(p, &self.root, &self.value);
+            p.create(&self.root, 0);
+            p.create(self.path("big"), 0);
+            tree::create_list(p, &self.root, self.args.value_bytes);
         })?;
-        let (nodes, steps) = (self.args.nodes, tree::steps_per_multi(self.value.len()));
+        let (nodes, steps) = (self.args.nodes, tree::steps_per_multi(self.args.value_bytes));
         let bar = output::progress("filling", nodes as u64);
         for first in (0..nodes).step_by(steps) {
             bar.set_position(first as u64);
@@ -114,9 +112,9 @@ impl Bench<'_> {
                 p.multi(op::MULTI, |p| {
                     for leaf in first..nodes.min(first + steps) {
                         if leaf % FOLDER_LEAVES == 0 {
-                            p.create(self.folder(leaf), b"");
+                            p.create(self.folder(leaf), 0);
                         }
-                        p.create(self.leaf(leaf), &self.value);
+                        p.create(self.leaf(leaf), self.args.value_bytes);
                     }
                 });
             })?;

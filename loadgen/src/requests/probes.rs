@@ -30,32 +30,32 @@ pub(super) const ZOOKEEPER: &[Probe] = &[
     ("createContainer", |b, s| create(b, s, op::CREATE_CONTAINER, Mode::Container)),
     ("createTTL", |b, s| create(b, s, op::CREATE_TTL, Mode::Ttl)),
     ("create under a quota", create_under_quota),
-    ("delete", |b, s| b.between(s, |p, path| p.create(path, &b.value), delete, nothing)),
-    ("setData", |b, s| b.repeat(s, |p, leaf| p.set(leaf, &b.value))),
-    ("setACL", |b, s| b.repeat(s, |p, leaf| p.set_acl(leaf, b.value.len()))),
+    ("delete", |b, s| b.between(s, |p, path| p.create(path, b.args.value_bytes), delete, nothing)),
+    ("setData", |b, s| b.repeat(s, |p, leaf| p.set(leaf, b.args.value_bytes))),
+    ("setACL", |b, s| b.repeat(s, |p, leaf| p.set_acl(leaf, b.args.value_bytes))),
     ("sync", |b, s| b.repeat(s, |p, leaf| p.sync(leaf))),
     ("multi of check, create, set, delete", |b, s| {
         b.repeat(s, |p, leaf| {
             p.multi(op::MULTI, |p| {
                 p.check(leaf);
-                p.create(format_args!("{leaf}/child"), &b.value);
-                p.set(leaf, &b.value);
+                p.create(format_args!("{leaf}/child"), b.args.value_bytes);
+                p.set(leaf, b.args.value_bytes);
                 p.delete(format_args!("{leaf}/child"));
             });
         })
     }),
     ("exists", |b, s| {
-        on_leaf(b, s, op::EXISTS, &NO_WATCH, Expect::Stat { value_bytes: b.value.len() })
+        on_leaf(b, s, op::EXISTS, &NO_WATCH, Expect::Stat { value_bytes: b.args.value_bytes })
     }),
-    ("getData", |b, s| b.repeat(s, |p, leaf| p.get(leaf, false, b.value.len()))),
-    ("getData with a watch", |b, s| b.repeat(s, |p, leaf| p.get(leaf, true, b.value.len()))),
+    ("getData", |b, s| b.repeat(s, |p, leaf| p.get(leaf, false, b.args.value_bytes))),
+    ("getData with a watch", |b, s| b.repeat(s, |p, leaf| p.get(leaf, true, b.args.value_bytes))),
     ("getACL", |b, s| on_leaf(b, s, op::GET_ACL, &[], Expect::Acl)),
     ("getChildren of 100", |b, s| on_list(b, s, op::GET_CHILDREN, &NO_WATCH, names(false))),
     ("getChildren2 of 100", |b, s| on_list(b, s, op::GET_CHILDREN2, &NO_WATCH, names(true))),
     ("multiRead of 10", |b, s| {
         b.repeat(s, |p, _| {
             p.multi(op::MULTI_READ, |p| {
-                (0..FEW).for_each(|_| p.get(b.any_leaf(), false, b.value.len()));
+                (0..FEW).for_each(|_| p.get(b.any_leaf(), false, b.args.value_bytes));
             });
         })
     }),
@@ -77,7 +77,7 @@ pub(super) const ZOOKEEPER: &[Probe] = &[
     ("setData firing a recursive watch", |b, s| fire(b, s, &b.path("big"), RECURSIVE)),
     ("setWatches2 of 10", |b, s| {
         // A write gives the session a zxid that no leaf is newer than.
-        s.call(|p| p.set(b.leaf(0), &b.value))?;
+        s.call(|p| p.set(b.leaf(0), b.args.value_bytes))?;
         b.repeat(s, |p, leaf| {
             let present = [b.any_leaf(), b.any_leaf()];
             let absent = [format!("{leaf}/a"), format!("{leaf}/b")];
@@ -143,13 +143,14 @@ fn on_list(b: &Bench, s: &mut Session, opcode: i32, rest: &[u8], expect: Expect)
 }
 
 fn create(b: &Bench, s: &mut Session, opcode: i32, mode: Mode) -> Samples {
-    b.between(s, nothing, |p, path| p.create_as(opcode, mode, path, &b.value), delete)
+    b.between(s, nothing, |p, path| p.create_as(opcode, mode, path, b.args.value_bytes), delete)
 }
 
 fn create_sequential(b: &Bench, s: &mut Session) -> Samples {
     let (queue, stem) = (b.path("queue"), b.path("queue/item-"));
-    s.call(|p| p.create(&queue, b""))?;
-    let samples = b.repeat(s, |p, _| p.create_as(op::CREATE, Mode::Sequential, &stem, &b.value));
+    s.call(|p| p.create(&queue, 0))?;
+    let samples =
+        b.repeat(s, |p, _| p.create_as(op::CREATE, Mode::Sequential, &stem, b.args.value_bytes));
     tree::remove(s, &queue).and(samples)
 }
 
@@ -157,10 +158,10 @@ fn create_sequential(b: &Bench, s: &mut Session) -> Samples {
 fn create_under_quota(b: &Bench, s: &mut Session) -> Samples {
     let quota = format!("/zookeeper/quota{}", b.root);
     s.call(|p| {
-        p.create(&quota, b"");
-        p.create(format_args!("{quota}/big"), b"");
-        p.create(format_args!("{quota}/big/zookeeper_limits"), b"count=2000000000,bytes=-1");
-        p.create(format_args!("{quota}/big/zookeeper_stats"), b"count=0,bytes=0");
+        p.create(&quota, 0);
+        p.create(format_args!("{quota}/big"), 0);
+        p.create_holding(format_args!("{quota}/big/zookeeper_limits"), "count=2000000000,bytes=-1");
+        p.create_holding(format_args!("{quota}/big/zookeeper_stats"), "count=0,bytes=0");
     })?;
     let samples = create(b, s, op::CREATE, Mode::Persistent);
     tree::remove(s, &quota).and(samples)
@@ -169,7 +170,7 @@ fn create_under_quota(b: &Bench, s: &mut Session) -> Samples {
 fn get_ephemerals(b: &Bench, s: &mut Session) -> Samples {
     for number in 0..FEW {
         let path = b.path(&format!("ephemeral-{number}"));
-        s.call(|p| p.create_as(op::CREATE, Mode::Ephemeral, path, &b.value))?;
+        s.call(|p| p.create_as(op::CREATE, Mode::Ephemeral, path, b.args.value_bytes))?;
     }
     let expect = Expect::Names { count: FEW, stat: false };
     b.repeat(s, |p, _| p.on_path(op::GET_EPHEMERALS, &b.root, &[], expect))
@@ -179,7 +180,7 @@ fn get_ephemerals(b: &Bench, s: &mut Session) -> Samples {
 fn fire(b: &Bench, s: &mut Session, watched: &str, mode: i32) -> Samples {
     s.call(|p| add_watch(p, watched, mode))?;
     let leaf = b.leaf(0);
-    let samples = b.repeat(s, |p, _| p.set(&leaf, &b.value))?;
+    let samples = b.repeat(s, |p, _| p.set(&leaf, b.args.value_bytes))?;
     let writes = samples.len() as usize * b.args.depth;
     ensure!(s.events == writes, "{} events for {writes} writes", s.events);
     Ok(samples)
@@ -205,8 +206,8 @@ fn check_not_exists(b: &Bench, s: &mut Session) -> Samples {
 
 fn remove_recursive(b: &Bench, s: &mut Session) -> Samples {
     let plant = |p: &mut Pipeline, path: &str| {
-        p.create(path, b"");
-        (1..FEW).for_each(|child| p.create(format_args!("{path}/{child}"), &b.value));
+        p.create(path, 0);
+        (1..FEW).for_each(|child| p.create(format_args!("{path}/{child}"), b.args.value_bytes));
     };
     let remove = |p: &mut Pipeline, path: &str| {
         p.on_path(op::REMOVE_RECURSIVE, path, &NODE_LIMIT, Expect::Nothing);
@@ -223,11 +224,12 @@ fn try_remove(b: &Bench, s: &mut Session) -> Samples {
     let remove = |p: &mut Pipeline, path: &str| {
         p.on_path(op::TRY_REMOVE, path, &ANY_VERSION, Expect::Nothing);
     };
-    b.between(s, |p, path| p.create(path, &b.value), remove, expect_absent)
+    b.between(s, |p, path| p.create(path, b.args.value_bytes), remove, expect_absent)
 }
 
 fn list_with_values(b: &Bench, s: &mut Session) -> Samples {
-    let expect = Expect::NamesWithValues { count: LISTED_CHILDREN, value_bytes: b.value.len() };
+    let expect =
+        Expect::NamesWithValues { count: LISTED_CHILDREN, value_bytes: b.args.value_bytes };
     on_list(b, s, op::LIST_WITH_STATS_AND_DATA, &[0, 0, 1, 1], expect)
 }
 

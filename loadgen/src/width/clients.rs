@@ -26,7 +26,7 @@ pub fn watchers(trial: &mut Trial, count: usize) -> Result<()> {
         for round in 1..=ROUNDS {
             crowd.call(|p, _| p.get(&t.parent, true, 0))?;
             let start = Instant::now();
-            writer.call(|p| p.set(&t.parent, b""))?;
+            writer.call(|p| p.set(&t.parent, 0))?;
             crowd.await_events(round)?;
             seconds.push(start.elapsed().as_secs_f64());
         }
@@ -39,7 +39,7 @@ pub fn watchers(trial: &mut Trial, count: usize) -> Result<()> {
 pub fn watches(trial: &mut Trial, count: usize) -> Result<()> {
     let (count, mut watcher) = (trial.scaled(count), trial.session()?);
     trial.time("create the nodes", count, |t| {
-        tree::in_multis(&mut watcher, count, |p, n| p.create(t.child(n), b""))
+        tree::in_multis(&mut watcher, count, |p, n| p.create(t.child(n), 0))
     })?;
     trial.time("set", count, |t| watch_children(t, &mut watcher, count))?;
     let mut writer = trial.session()?;
@@ -47,7 +47,7 @@ pub fn watches(trial: &mut Trial, count: usize) -> Result<()> {
         let start = Instant::now();
         thread::scope(|scope| {
             let notified = scope.spawn(|| watcher.await_events(count).map(|()| start.elapsed()));
-            tree::in_multis(&mut writer, count, |p, n| p.set(t.child(n), b""))?;
+            tree::in_multis(&mut writer, count, |p, n| p.set(t.child(n), 0))?;
             notified.join().expect("the watcher panicked")
         })
     })?;
@@ -110,7 +110,7 @@ fn crowd_size(trial: &Trial, full_size: usize) -> Result<usize> {
 }
 
 fn own_child(trial: &Trial, pipeline: &mut Pipeline, number: usize) {
-    pipeline.create_as(op::CREATE, Mode::Ephemeral, trial.child(number), b"");
+    pipeline.create_as(op::CREATE, Mode::Ephemeral, trial.child(number), 0);
 }
 
 fn watch_children(trial: &Trial, session: &mut Session, count: usize) -> Result<Duration> {

@@ -15,24 +15,24 @@ const IN_FLIGHT_BYTES_MAX: usize = 8_000_000;
 const VALUE_BYTES: usize = 100;
 
 pub fn values(trial: &mut Trial, bytes: usize, count: usize) -> Result<()> {
-    let (count, value, mut session) = (trial.scaled(count), tree::value(bytes), trial.session()?);
+    let (count, mut session) = (trial.scaled(count), trial.session()?);
     let depth = DEPTH.min(IN_FLIGHT_BYTES_MAX / bytes.max(1));
     let mut step = |name, request: &dyn Fn(&mut Pipeline, &dyn Display)| {
         trial.time(name, count, |t| session.stream(count, depth, |p, n| request(p, &t.child(n))))
     };
-    step("create", &|p, path| p.create(path, &value))?;
-    step("set", &|p, path| p.set(path, &value))?;
+    step("create", &|p, path| p.create(path, bytes))?;
+    step("set", &|p, path| p.set(path, bytes))?;
     step("get", &|p, path| p.get(path, false, bytes))
 }
 
 pub fn deep_paths(trial: &mut Trial, count: usize) -> Result<()> {
-    let (count, value) = (trial.scaled(count), tree::value(VALUE_BYTES));
+    let count = trial.scaled(count);
     let mut session = trial.session()?;
     let branches: Vec<_> = (0..count.min(100)).map(|n| deep_folders(&trial.root, n)).collect();
-    session.call(|p| branches.iter().flatten().for_each(|folder| p.create(folder, b"")))?;
+    session.call(|p| branches.iter().flatten().for_each(|folder| p.create(folder, 0)))?;
     let leaf = |n| deep_leaf(&branches[n % branches.len()], n);
     trial.time("create", count, |_| {
-        session.stream(count, DEPTH, |p, n| p.create(leaf(n), &value))
+        session.stream(count, DEPTH, |p, n| p.create(leaf(n), VALUE_BYTES))
     })?;
     trial.time("get", count, |_| {
         session.stream(count, DEPTH, |p, n| p.get(leaf(n), false, VALUE_BYTES))
@@ -57,14 +57,14 @@ pub fn children(trial: &mut Trial, count: usize) -> Result<()> {
     const SINGLES: usize = 200;
     let (count, mut session) = (trial.scaled(count), trial.session()?);
     trial.time_with_bystander("fill", count, |t| {
-        tree::in_multis(&mut session, count, |p, n| p.create(t.child(n), b""))
+        tree::in_multis(&mut session, count, |p, n| p.create(t.child(n), 0))
     })?;
     let mut singly = |name, request: fn(&mut Pipeline, &dyn Display)| {
         trial.time(name, SINGLES, |t| {
             session.stream(SINGLES, 1, |p, n| request(p, &t.child(count + n)))
         })
     };
-    singly("create one", |p, path| p.create(path, b""))?;
+    singly("create one", |p, path| p.create(path, 0))?;
     singly("get one", |p, path| p.get(path, false, 0))?;
     singly("delete one", |p, path| p.delete(path))?;
     trial.time_with_bystander("list", count, |t| {
@@ -74,10 +74,10 @@ pub fn children(trial: &mut Trial, count: usize) -> Result<()> {
 
 /// An item is a step. Each four of them take one node through its life.
 pub fn multis(trial: &mut Trial, short: usize, long: usize) -> Result<()> {
-    let (value, mut session) = (tree::value(VALUE_BYTES), trial.session()?);
+    let mut session = trial.session()?;
     let step = |t: &Trial, p: &mut Pipeline, n: usize| match (n % 4, t.child(n / 4)) {
-        (0, path) => p.create(path, &value),
-        (1, path) => p.set(path, &value),
+        (0, path) => p.create(path, VALUE_BYTES),
+        (1, path) => p.set(path, VALUE_BYTES),
         (2, path) => p.check(path),
         (_, path) => p.delete(path),
     };
@@ -95,13 +95,13 @@ pub fn multis(trial: &mut Trial, short: usize, long: usize) -> Result<()> {
 pub fn in_flight(trial: &mut Trial, depth: usize) -> Result<()> {
     const NODES: usize = 1000;
     const REQUESTS_PER_DEPTH: usize = 50;
-    let (depth, value) = (trial.scaled(depth), tree::value(VALUE_BYTES));
+    let depth = trial.scaled(depth);
     let (count, mut session) = (depth * REQUESTS_PER_DEPTH, trial.session()?);
-    tree::in_multis(&mut session, NODES, |p, n| p.create(trial.child(n), &value))?;
+    tree::in_multis(&mut session, NODES, |p, n| p.create(trial.child(n), VALUE_BYTES))?;
     let mut step = |name, is_write: fn(usize) -> bool| {
         trial.time(name, count, |t| {
             session.stream(count, depth, |p, n| match t.child(n % NODES) {
-                path if is_write(n) => p.set(path, &value),
+                path if is_write(n) => p.set(path, VALUE_BYTES),
                 path => p.get(path, false, VALUE_BYTES),
             })
         })

@@ -54,7 +54,7 @@ impl Trial {
 
     pub fn plant(&self) -> Result<()> {
         let nodes = [&self.root, &self.parent];
-        self.session()?.call(|p| nodes.iter().for_each(|path| p.create(path, b""))).map(drop)
+        self.session()?.call(|p| nodes.iter().for_each(|path| p.create(path, 0))).map(drop)
     }
 
     pub fn session(&self) -> Result<Session> {
@@ -130,7 +130,7 @@ fn stand_by(session: &mut Session, path: &str, done: &AtomicBool) -> Result<Dura
     let mut longest = Duration::ZERO;
     loop {
         longest = longest.max(session.call(|p| p.get(path, false, 0))?);
-        longest = longest.max(session.call(|p| p.set(path, b""))?);
+        longest = longest.max(session.call(|p| p.set(path, 0))?);
         if done.load(Relaxed) {
             return Ok(longest);
         }

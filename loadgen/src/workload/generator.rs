@@ -69,9 +69,9 @@ impl<'a> Generator<'a> {
             ],
         };
         pipeline.multi(op::MULTI, |p| {
-            p.create(home, b"");
-            nodes.iter().for_each(|node| p.create(format_args!("{home}/{node}"), b""));
-            self.queue.clone().for_each(|entry| p.create(numbered(home, "queue", entry), b""));
+            p.create(home, 0);
+            nodes.iter().for_each(|node| p.create(format_args!("{home}/{node}"), 0));
+            self.queue.clone().for_each(|entry| p.create(numbered(home, "queue", entry), 0));
         });
     }
 
@@ -83,26 +83,34 @@ impl<'a> Generator<'a> {
         let action = self.deck[self.dealt];
         self.dealt = (self.dealt + 1) % self.deck.len();
 
-        let Self { scene: Scene { root, value, .. }, home, table, queue, part, random, .. } = self;
+        let Self { scene: Scene { root, .. }, home, table, queue, part, random, .. } = self;
+        let value_bytes = self.scene.value_bytes;
         let mut any_listed = || listed_child(root, random.usize(..LISTED_CHILDREN));
         match action {
-            Action::Create => p.create(numbered(home, "queue", advance(&mut queue.end)), value),
+            Action::Create => {
+                p.create(numbered(home, "queue", advance(&mut queue.end)), value_bytes)
+            }
             Action::Delete => p.delete(numbered(home, "queue", advance(&mut queue.start))),
-            Action::GetListed => p.get(any_listed(), false, value.len()),
-            Action::SetListed => p.set(any_listed(), value),
+            Action::GetListed => p.get(any_listed(), false, value_bytes),
+            Action::SetListed => p.set(any_listed(), value_bytes),
             Action::List => {
                 p.list(op::GET_CHILDREN, format_args!("{root}/list"), false, LISTED_CHILDREN);
             }
             Action::Insert => p.multi(op::MULTI, |p| {
                 let old = advance(part);
                 p.check(&home);
-                p.create_as(op::CREATE, Mode::Sequential, format_args!("{home}/log/log-"), value);
-                p.create(numbered(home, "parts", *part), value);
-                p.set(format_args!("{home}/pointer"), value);
+                p.create_as(
+                    op::CREATE,
+                    Mode::Sequential,
+                    format_args!("{home}/log/log-"),
+                    value_bytes,
+                );
+                p.create(numbered(home, "parts", *part), value_bytes);
+                p.set(format_args!("{home}/pointer"), value_bytes);
                 p.delete(numbered(home, "parts", old));
             }),
-            Action::GetMetadata => p.get(format_args!("{table}/metadata"), false, value.len()),
-            Action::WatchLog => p.get(format_args!("{table}/log"), true, value.len()),
+            Action::GetMetadata => p.get(format_args!("{table}/metadata"), false, value_bytes),
+            Action::WatchLog => p.get(format_args!("{table}/log"), true, value_bytes),
             Action::WatchQueue => {
                 let entries = (queue.end - queue.start) as usize;
                 p.list(op::GET_CHILDREN2, format_args!("{home}/queue"), true, entries);
@@ -118,21 +126,26 @@ impl<'a> Generator<'a> {
             }
             Action::MovePointer => p.multi(op::MULTI, |p| {
                 p.check(format_args!("{home}/host"));
-                p.set(format_args!("{home}/pointer"), value);
+                p.set(format_args!("{home}/pointer"), value_bytes);
             }),
             Action::Enqueue => p.multi(op::MULTI, |p| {
                 p.check(format_args!("{home}/host"));
-                p.create(numbered(home, "queue", advance(&mut queue.end)), value);
-                p.set(format_args!("{home}/pointer"), value);
+                p.create(numbered(home, "queue", advance(&mut queue.end)), value_bytes);
+                p.set(format_args!("{home}/pointer"), value_bytes);
             }),
             Action::CommitPart => p.multi(op::MULTI, |p| {
                 let old = advance(part);
                 p.check(format_args!("{home}/host"));
                 p.check(format_args!("{table}/metadata"));
-                p.create_as(op::CREATE, Mode::Sequential, format_args!("{table}/log/log-"), value);
-                p.set(format_args!("{table}/log"), value);
+                p.create_as(
+                    op::CREATE,
+                    Mode::Sequential,
+                    format_args!("{table}/log/log-"),
+                    value_bytes,
+                );
+                p.set(format_args!("{table}/log"), value_bytes);
                 for folder in ["blocks", "parts"] {
-                    p.create(numbered(home, folder, *part), value);
+                    p.create(numbered(home, folder, *part), value_bytes);
                     p.delete(numbered(home, folder, old));
                 }
             }),
@@ -160,7 +173,7 @@ mod tests {
 
     /// Sends 1,000 requests. Returns the count of each opcode and the longest frame.
     fn sample(workload: Workload) -> (BTreeMap<i32, usize>, usize) {
-        let scene = Scene { workload, root: crate::tree::fresh_root(), value: vec![0; 100] };
+        let scene = Scene { workload, root: crate::tree::fresh_root(), value_bytes: 100 };
         let mut generator = Generator::new(&scene, 3);
         generator.move_in(&mut Pipeline::default());
         let mut pipeline = Pipeline::default();

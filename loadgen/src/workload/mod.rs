@@ -77,25 +77,27 @@ impl Workload {
 pub struct Scene {
     pub workload: Workload,
     pub root: String,
-    pub value: Vec<u8>,
+    pub value_bytes: usize,
 }
 
 impl Scene {
     /// Creates the nodes that belong to no single connection.
     pub fn prepare(&self, pipeline: &mut Pipeline, connections: usize) {
         let root = &self.root;
-        pipeline.create(root, b"");
+        pipeline.create(root, 0);
         match self.workload {
             Workload::Create | Workload::Insert => {}
-            Workload::Mixed | Workload::Churn => tree::create_list(pipeline, root, &self.value),
+            Workload::Mixed | Workload::Churn => {
+                tree::create_list(pipeline, root, self.value_bytes)
+            }
             Workload::Clickhouse => {
                 for folder in ["clickhouse", "clickhouse/tables", "clickhouse/tables/shard_01"] {
-                    pipeline.create(format_args!("{root}/{folder}"), b"");
+                    pipeline.create(format_args!("{root}/{folder}"), 0);
                 }
                 for table in (0..connections).step_by(2).map(|first| self.table(first)) {
-                    pipeline.create(&table, b"");
+                    pipeline.create(&table, 0);
                     for node in ["metadata", "log", "replicas"] {
-                        pipeline.create(format_args!("{table}/{node}"), &self.value);
+                        pipeline.create(format_args!("{table}/{node}"), self.value_bytes);
                     }
                 }
             }

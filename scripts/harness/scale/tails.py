@@ -199,8 +199,7 @@ def measure(options: Options, report: Report) -> None:
         "## Tails",
         f"Three nodes with {options.znodes:,} znodes, and 400 connections to two of them; medians. "
         "Snapshots follow one another throughout. A catch-up's window lies within it and spans at "
-        f"least half. The missed log is {options.backlog_seconds} s of writes at full speed. "
-        "All leaves hold the same value, so snapshots compress well.",
+        f"least half. The missed log is {options.backlog_seconds} s of writes at full speed.",
         table([*header, "It takes, s"], rows),
         tails=data,
     )

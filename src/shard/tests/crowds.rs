@@ -49,6 +49,29 @@ fn tens_of_thousands_of_sessions_reconnect_and_expire_beside_a_healthy_one() {
 }
 
 #[test]
+fn a_crowd_with_bulky_input_is_served_a_few_at_a_time_and_lighter_clients_pass_it() {
+    let mut rig = Rig::new();
+    let [light, medium] = [0; 2].map(|shard| rig.connect(shard));
+    let crowd = storm(&mut rig, &vec![Hello::default(); 500]);
+    let mut heard: Vec<_> = (crowd.iter())
+        .map(|client| rig.ask_between_chores(*client, &vec![get("/"); 200]).len())
+        .collect();
+    let served = |heard: &[usize]| heard.iter().filter(|replies| **replies > 0).count();
+    assert!((1..50).contains(&served(&heard)), "{} were served at once", served(&heard));
+
+    assert_eq!(rig.ask_between_chores(light, &[get("/")]), ["Ok"]);
+    assert!(rig.ask_between_chores(medium, &vec![get("/"); 50]).is_empty());
+    rig.step(0);
+    assert_eq!(rig.heard(medium).len(), 50);
+    crowd.iter().zip(&mut heard).for_each(|(client, heard)| *heard += rig.heard(*client).len());
+    assert!(served(&heard) < 70, "{} were served after one round", served(&heard));
+
+    rig.settle();
+    crowd.iter().zip(&mut heard).for_each(|(client, heard)| *heard += rig.heard(*client).len());
+    assert_eq!(heard, [200; 500]);
+}
+
+#[test]
 fn in_the_middle_of_an_update_only_what_the_old_version_can_answer_is_answered() {
     let mut rig = Rig::new();
     let [early, reader, newcomer, writer] = [0; 4].map(|shard| rig.connect(shard));
