@@ -32,9 +32,8 @@ const ROUND_COMMANDS_MAX: usize = 2048;
 /// Apply looks at whether its time slice is over after this many commands and changes.
 const EFFORT_PER_YIELD: usize = 192;
 const VERSIONS_RETAINED: usize = 2;
-/// A commit also lets the next round leave, through a chain of this many tasks. They run before a
-/// large entry is applied, so that the disks and the peers work meanwhile.
-const TURNS_TO_START_A_ROUND: usize = 4;
+/// A commit also lets the next round leave. That goes before the apply of a large entry, so that
+/// the disks and the peers work meanwhile.
 const LARGE_ENTRY_BYTES: usize = 2 << 10;
 
 /// A handle that openraft and the Raft core's own tasks share.
@@ -287,9 +286,7 @@ impl RaftStateMachine<Types> for Machine {
     {
         while let Some(first) = entries.next().await {
             if first.as_ref().is_ok_and(|(entry, _)| is_large(entry)) {
-                for _ in 0..TURNS_TO_START_A_ROUND {
-                    runtime::yield_now().await;
-                }
+                runtime::give_way().await;
             }
             let mut round = self.new_round();
             let mut next = Some(first);

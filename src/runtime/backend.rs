@@ -14,6 +14,8 @@ use super::BoundSocket;
 pub use super::disk::{Disk, DiskFile};
 use super::fs::Buffer;
 
+const CHAIN_TASKS: usize = 4;
+
 /// Everything that the server asks of the machine under it.
 pub trait Backend {
     fn now(&self) -> Instant;
@@ -29,6 +31,14 @@ pub trait Backend {
         false
     }
     fn yield_now(&self) -> LocalBoxFuture<'static, ()>;
+    /// A backend that cannot tell when its core is idle allows for a short chain of tasks.
+    fn give_way(&self) -> LocalBoxFuture<'static, ()> {
+        Box::pin(async {
+            for _ in 0..CHAIN_TASKS {
+                super::yield_now().await;
+            }
+        })
+    }
     /// Runs `work` off the core, whether or not the future that tells of its end is kept.
     fn blocking(&self, work: Box<dyn FnOnce() + Send>) -> LocalBoxFuture<'static, ()>;
 

@@ -5,6 +5,7 @@ use std::sync::Once;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
 use rustix::thread::{CpuSet, sched_setaffinity};
 use tokio::sync::oneshot;
 
@@ -135,4 +136,9 @@ pub fn is_crowded() -> bool {
 /// Lets every task that is ready run first.
 pub fn yield_now() -> impl Future<Output = ()> {
     backend::of_core().yield_now()
+}
+
+/// Also lets the tasks run that those wake in turn, unless that goes on for long.
+pub fn give_way() -> LocalBoxFuture<'static, ()> {
+    backend::of_core().give_way()
 }

@@ -20,7 +20,7 @@ use rand::{RngExt, SeedableRng};
 
 pub use disk::create_directory_blocking;
 pub use executor::{
-    ExecutorOptions, StartError, block_on, blocking, is_crowded, spawn, start_core,
+    ExecutorOptions, StartError, block_on, blocking, give_way, is_crowded, spawn, start_core,
     yield_if_needed, yield_now,
 };
 pub use net::{BoundSocket, Listener, Stream};

@@ -63,8 +63,18 @@ pub(super) fn name(path: &str) -> &[u8] {
     &path.as_bytes()[last_slash(path).map_or(0, |slash| slash + 1)..]
 }
 
+#[inline]
 fn last_slash(path: &str) -> Option<usize> {
-    memrchr(b'/', path.as_bytes())
+    match path.as_bytes().last_chunk().map(slashes_in) {
+        Some(slashes @ 1..) => Some(path.len() - 1 - slashes.leading_zeros() as usize),
+        _ => memrchr(b'/', path.as_bytes()),
+    }
+}
+
+/// A bit for each slash. Names are short, and calling `memchr` would cost more.
+#[inline]
+fn slashes_in(chunk: &[u8; 16]) -> u16 {
+    u8x16::from_array(*chunk).simd_eq(u8x16::splat(b'/')).to_bitmask() as u16
 }
 
 /// The path of a sequential node.
@@ -84,12 +94,12 @@ pub(super) fn names(path: &str) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// How many bytes precede the first slash. Names are short, and calling `memchr` would cost more.
+/// How many bytes precede the first slash.
 #[inline]
 fn name_bytes(rest: &[u8]) -> usize {
     let mut skipped = 0;
-    while let Some(&chunk) = rest[skipped..].first_chunk() {
-        match u8x16::from_array(chunk).simd_eq(u8x16::splat(b'/')).to_bitmask() {
+    while let Some(chunk) = rest[skipped..].first_chunk() {
+        match slashes_in(chunk) {
             0 => skipped += chunk.len(),
             slashes => return skipped + slashes.trailing_zeros() as usize,
         }
@@ -125,6 +135,7 @@ mod tests {
         ) {
             let path = format!("{before}{odd}{after}");
             prop_assert_eq!(validate(&path).is_ok(), is_fine);
+            prop_assert_eq!(last_slash(&path), path.rfind('/'));
             prop_assert!(names(&path).eq(path.split('/').skip(1).map(str::as_bytes)));
         }
     }

@@ -104,8 +104,11 @@ impl<'a> Reader<'a> {
 }
 
 fn lossy(bytes: &[u8]) -> Text<'_> {
-    // `from_utf8` checks a word at a time, which `from_utf8_lossy` does not.
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+    if bytes.is_ascii() {
+        // SAFETY: ASCII is UTF-8. On a path, that check takes a fraction of the general one's time.
+        return Cow::Borrowed(unsafe { str::from_utf8_unchecked(bytes) });
+    }
+    String::from_utf8_lossy(bytes)
 }
 
 impl<'a> Decode<'a> for Text<'a> {

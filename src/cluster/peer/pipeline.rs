@@ -5,16 +5,20 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::{Stream, StreamExt};
+use futures_util::future::LocalBoxFuture;
+use futures_util::{FutureExt, Stream, StreamExt};
 use openraft::raft::{AppendEntriesRequest, AppendResult};
 
 use super::Channel;
 use super::message::{Append, Appended};
 use crate::cluster::raft::Types;
 use crate::limits::BATCH_BYTES_TARGET;
+use crate::runtime;
 
 /// Bounds what a slow follower has to hold in memory.
 const UNANSWERED_MAX: usize = 32;
+/// After an append of this size another is likely to follow its commit at once.
+const BUSY_APPEND_BYTES: usize = 2 << 10;
 
 pub struct Pipeline<'a, S> {
     /// `None` once the pipeline has ended.
@@ -26,6 +30,10 @@ pub struct Pipeline<'a, S> {
     patience: Duration,
     unanswered: usize,
     sent: usize,
+    last_append_bytes: usize,
+    /// News of a commit, which waits a moment for the next entries to carry it. A follower then
+    /// starts their write before it applies, and saves a message.
+    notice: Option<(AppendEntriesRequest<Types>, LocalBoxFuture<'static, ()>)>,
 }
 
 impl<'a, S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> Pipeline<'a, S> {
@@ -36,7 +44,16 @@ impl<'a, S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> Pipeline<'a, S> 
         patience: Duration,
     ) -> Self {
         let (channel, requests) = (Some(channel), Some(requests));
-        Self { channel, home, requests, patience, unanswered: 0, sent: 0 }
+        Self {
+            channel,
+            home,
+            requests,
+            patience,
+            unanswered: 0,
+            sent: 0,
+            last_append_bytes: 0,
+            notice: None,
+        }
     }
 
     fn poll_answer(
@@ -68,19 +85,37 @@ impl<'a, S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> Pipeline<'a, S> 
             }
             match requests.poll_next_unpin(cx) {
                 Poll::Ready(Some(request)) => {
-                    if self.unanswered == 0 {
-                        channel.expect_progress();
+                    // A later request tells of every commit that an earlier one does.
+                    self.notice = None;
+                    if request.entries.is_empty() && self.last_append_bytes >= BUSY_APPEND_BYTES {
+                        self.notice = Some((request, runtime::give_way()));
+                    } else {
+                        self.queue(channel, request);
                     }
-                    let quiet = self.sent > 0 && request.entries.is_empty();
-                    self.unanswered += usize::from(!quiet);
-                    self.sent += 1;
-                    channel.queue(&Append { request, quiet });
                 }
                 Poll::Ready(None) => self.requests = None,
                 Poll::Pending => break,
             }
         }
+        let is_last = self.requests.is_none();
+        let due = self.notice.take_if(|(_, moment)| is_last || moment.poll_unpin(cx).is_ready());
+        if let Some((notice, _)) = due {
+            self.queue(channel, notice);
+        }
         false
+    }
+
+    fn queue(&mut self, channel: &mut Channel, request: AppendEntriesRequest<Types>) {
+        if self.unanswered == 0 {
+            channel.expect_progress();
+        }
+        let (quiet, before) = (self.sent > 0 && request.entries.is_empty(), channel.unsent_bytes());
+        self.unanswered += usize::from(!quiet);
+        self.sent += 1;
+        channel.queue(&Append { request, quiet });
+        if !quiet {
+            self.last_append_bytes = channel.unsent_bytes() - before;
+        }
     }
 }
 

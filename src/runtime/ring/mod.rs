@@ -5,6 +5,7 @@
 //! it can also go to sleep with tasks queued, if its preemption timer fires before the first runs.
 //! So the executor's first task never rests: between turns of the others, it waits on our ring.
 
+mod courtesy;
 mod moderation;
 mod reactor;
 mod socket;
@@ -23,6 +24,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::LocalBoxFuture;
 use glommio::{LocalExecutor, LocalExecutorBuilder, Placement};
 
+use self::courtesy::Courtesy;
 use self::moderation::{NAP, NAP_COMPLETIONS};
 use self::reactor::Reactor;
 use self::tasks::Tasks;
@@ -48,6 +50,7 @@ struct Core {
     reactor: Rc<Reactor>,
     tasks: Rc<Tasks>,
     timers: Rc<Timers>,
+    courtesy: Courtesy,
     pool: Pool,
     time_slice: Duration,
     spin: Duration,
@@ -67,6 +70,7 @@ impl Executor {
             tasks: Tasks::new(&reactor)?,
             reactor,
             timers: Rc::default(),
+            courtesy: Courtesy::default(),
             pool,
             time_slice: options.time_slice,
             spin: options.spin,
@@ -99,6 +103,9 @@ impl Executor {
 impl Core {
     fn turn(&self) {
         let now = Instant::now();
+        if self.courtesy.is_overdue(now) {
+            self.courtesy.end();
+        }
         let is_busy = self.tasks.take_woken();
         if is_busy && now < self.polled_at.get() + BUSY_POLL_INTERVAL && !self.reactor.has_queued()
         {
@@ -106,7 +113,9 @@ impl Core {
         }
         let spin_ends = now + self.spin;
         loop {
-            let may_sleep = !is_busy && (self.spin.is_zero() || Instant::now() >= spin_ends);
+            let may_sleep = !is_busy
+                && !self.courtesy.is_awaited()
+                && (self.spin.is_zero() || Instant::now() >= spin_ends);
             let wait = self
                 .timers
                 .next()
@@ -124,6 +133,10 @@ impl Core {
             self.reactor.moderation.borrow_mut().note_wake(self.polled_at.get(), naps && slept);
             self.timers.fire(self.polled_at.get());
             if self.tasks.take_woken() || is_busy {
+                return;
+            }
+            self.courtesy.end();
+            if self.tasks.take_woken() {
                 return;
             }
         }
@@ -167,6 +180,10 @@ impl Backend for Core {
             poll_fn(|cx| Poll::Ready(cx.waker().clone())).await.wake();
             futures_util::pending!();
         })
+    }
+
+    fn give_way(&self) -> LocalBoxFuture<'static, ()> {
+        Box::pin(self.courtesy.wait(Instant::now()))
     }
 
     fn blocking(&self, work: Box<dyn FnOnce() + Send>) -> LocalBoxFuture<'static, ()> {
