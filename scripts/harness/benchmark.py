@@ -47,6 +47,7 @@ CASES = {
 }
 DEFAULT_CASES = ["create-400x1", "mixed-400x1"]
 FIRST_WARM_UP = ["clickhouse-12x16", "create-12x64", "mixed-12x64", "insert-12x16"]
+WARM_UP_SECONDS = 35
 
 
 @dataclass(frozen=True)
@@ -62,20 +63,24 @@ def warm_zookeeper(plan: Plan) -> Iterator[Ensemble]:
     """One ensemble for all cases: on shared CPUs its JIT takes minutes to finish."""
     heap = Settings(java_options=ready_heap(plan.heap_gib))
     with ZooKeeper(NODES / "zookeeper", settings=heap) as zookeeper:
-        for name in FIRST_WARM_UP:
-            _warm_up(zookeeper, CASES[name], plan)
+        warm_up_generally(zookeeper, plan.warm_up_seconds)
         yield zookeeper
 
 
-def _warm_up(zookeeper: Ensemble, case: Case, plan: Plan) -> Json:
+def warm_up_generally(zookeeper: Ensemble, seconds_each: int) -> None:
+    for name in FIRST_WARM_UP:
+        _warm_up(zookeeper, CASES[name], seconds_each)
+
+
+def _warm_up(zookeeper: Ensemble, case: Case, seconds: int) -> Json:
     # The JIT compiles by count of calls, so even a slow case warms up at full speed.
     busy = Case(case.workload, max(case.connections, 12), max(case.depth, 4))
-    times = ["--warm-up=0s", f"--duration={plan.warm_up_seconds}s"]
+    times = ["--warm-up=0s", f"--duration={seconds}s"]
     return loadgen("run", _addresses(zookeeper), *busy.options, *times, "--clean-up")
 
 
 def measure(case: Case, plan: Plan, zookeeper: Ensemble, chart: Path) -> Json:
-    warm_up = _warm_up(zookeeper, case, plan)
+    warm_up = _warm_up(zookeeper, case, plan.warm_up_seconds)
     with Ringkeeper(SERVER, NODES / "ringkeeper") as ringkeeper:
         comparison = loadgen(
             "compare",

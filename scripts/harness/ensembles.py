@@ -192,6 +192,10 @@ class Ringkeeper(Ensemble):
         super().__init__(directory, size, settings)
         self.binary = binary.resolve()
 
+    def term(self) -> int:
+        """Each election raises it."""
+        return self.leader().figures("lgif")["last_log_term"]
+
     def _configure(self, node: Node) -> Command:
         listen = {"client": node.address, "admin": node.admin_address}
         listen["metrics"] = node.metrics_address

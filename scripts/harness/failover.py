@@ -55,12 +55,9 @@ def soak(seconds: int, znodes: int) -> Json:
     def count(ensemble: Ensemble, text: str) -> list[int]:
         return [node.log.read_text().count(text) for node in ensemble.nodes]
 
-    def term(ensemble: Ensemble) -> int:
-        return ensemble.leader().figures("lgif")["last_log_term"]
-
     with Ringkeeper(SERVER, NODES / "ringkeeper") as ensemble:
         plant(ensemble.leader(), znodes)
-        first_term, saved = term(ensemble), count(ensemble, "saved a snapshot")
+        first_term, saved = ensemble.term(), count(ensemble, "saved a snapshot")
         shape = ["--workload=churn", "--connections=12", "--depth=64"]
         with _load(ensemble.nodes, seconds, *shape) as load:
             report = load.result()
@@ -68,7 +65,7 @@ def soak(seconds: int, znodes: int) -> Json:
         return {
             "znodes": znodes,
             "seconds": seconds,
-            "elections": term(ensemble) - first_term,
+            "elections": ensemble.term() - first_term,
             "snapshots": [after - before for before, after in snapshots],
             "report": report,
         }

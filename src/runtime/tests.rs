@@ -78,6 +78,39 @@ fn a_busy_task_lets_timers_fire() {
 }
 
 #[test]
+fn a_task_that_gives_way_follows_a_chain_of_others() {
+    on_both(async || {
+        // The wait is bounded by the clock, so a thread that loses its CPU may miss a try.
+        for _ in 0..1000 {
+            let (done, mut ended) = tokio::sync::oneshot::channel();
+            spawn(async {
+                yield_now().await;
+                yield_now().await;
+                done.send(()).ok();
+            });
+            give_way().await;
+            if ended.try_recv().is_ok() {
+                return;
+            }
+        }
+        panic!("it never waited for the chain");
+    });
+}
+
+#[test]
+fn a_task_that_gives_way_is_not_starved() {
+    on_both(async || {
+        let busy = async {
+            loop {
+                yield_now().await;
+            }
+        };
+        let ended = tokio::select! { biased; () = give_way() => true, () = busy => false };
+        assert!(ended);
+    });
+}
+
+#[test]
 fn a_wake_from_another_thread_is_never_lost() {
     on_both(async || {
         let (ask, asked) = std::sync::mpsc::channel::<tokio::sync::oneshot::Sender<u32>>();

@@ -6,6 +6,8 @@ use crate::wire::{CreateMode, Op, Write};
 
 /// A node's header, its place in its parent, and the allocator's rounding.
 const NODE_BYTES: usize = 128;
+/// What a node needs besides from its first child on.
+const PARENT_BYTES: usize = 128;
 /// An ephemeral's entry in the index of owners, with a path of usual length.
 const EPHEMERAL_BYTES: usize = 160;
 const SESSION_BYTES: usize = 96;
@@ -15,6 +17,7 @@ impl State {
     pub fn memory_bytes(&self) -> usize {
         let totals = self.store.tree().root().totals();
         totals.nodes as usize * NODE_BYTES
+            + self.store.derived.parents * PARENT_BYTES
             + (totals.bytes + totals.name_bytes) as usize
             + self.store.acls().bytes()
             + self.store.ephemeral_count() * EPHEMERAL_BYTES

@@ -208,8 +208,17 @@ impl Node {
     /// Of the node and everything below it.
     pub(super) fn totals(&self) -> Totals {
         let descendants = self.directory().map(|directory| directory.descendants);
-        let (bytes, name_bytes) = (self.data_len() as i64, self.name().len() as i64);
-        Totals { nodes: 1, bytes, name_bytes } + descendants.unwrap_or_default()
+        self.own_totals() + descendants.unwrap_or_default()
+    }
+
+    pub(super) fn own_totals(&self) -> Totals {
+        Totals { nodes: 1, bytes: self.data_len() as i64, name_bytes: self.name().len() as i64 }
+    }
+
+    /// Of the node's children, if none of them has any.
+    pub(super) fn totals_of_leaves(&self) -> Option<Totals> {
+        let directory = self.directory().filter(|directory| !directory.has_grandchildren());
+        directory.map(|directory| directory.descendants)
     }
 
     pub(super) fn child_count(&self) -> u32 {

@@ -26,6 +26,8 @@ pub(super) struct Derived {
     /// The wrapping sum of all nodes' hashes.
     digest: u64,
     acls: AclTable,
+    /// The nodes that have ever had a child.
+    pub(super) parents: usize,
     /// By owner.
     pub(super) ephemerals: PathIndex,
     /// By [`Node::due_ms`].
@@ -38,6 +40,7 @@ type PathIndex = OrdSet<(i64, Arc<str>)>;
 #[derive(Default)]
 struct Footprint {
     hash: u64,
+    is_parent: bool,
     acl: AclList,
     session: Option<SessionId>,
     due_ms: Option<i64>,
@@ -52,8 +55,8 @@ pub(super) struct FormerParent {
 impl Footprint {
     #[inline]
     fn of(node: &Node) -> Self {
-        let acl = node.acl().clone();
-        Self { hash: node.hash(), acl, session: node.session(), due_ms: node.due_ms() }
+        let (acl, is_parent) = (node.acl().clone(), node.history().creations != 0);
+        Self { hash: node.hash(), is_parent, acl, session: node.session(), due_ms: node.due_ms() }
     }
 }
 
@@ -64,6 +67,7 @@ impl Derived {
 
     fn update(&mut self, path: &str, old: &Footprint, new: &Footprint) {
         self.digest = self.digest.wrapping_sub(old.hash).wrapping_add(new.hash);
+        self.parents = self.parents + usize::from(new.is_parent) - usize::from(old.is_parent);
         if !(old.acl.is_open() && new.acl.is_open()) && old.acl != new.acl {
             self.acls.retain(&new.acl);
             self.acls.release(&old.acl);

@@ -62,7 +62,11 @@ def measure(stage: Stage, report: Report) -> None:
 def _ours(case: str, scale: float) -> Json:
     """New nodes have no freed memory that would hide growth."""
     with ringkeeper() as ensemble:
-        return _run(ensemble, case, scale, f"--pid={ensemble.leader().pid}")
+        term = ensemble.term()
+        outcome = _run(ensemble, case, scale, f"--pid={ensemble.leader().pid}")
+        if ensemble.term() != term:
+            outcome["error"] = outcome["error"] or "it caused an election"
+        return outcome
 
 
 def _run(ensemble: Ensemble, case: str, scale: float, *options: str) -> Json:

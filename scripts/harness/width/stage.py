@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import dataclass
 from functools import cached_property
 
+from harness.benchmark import WARM_UP_SECONDS, warm_up_generally
 from harness.ensembles import DEFAULTS, Ensemble, Node, Ringkeeper, Settings, ZooKeeper, ready_heap
 from harness.load import loadgen
 from harness.report import NODES, SERVER, figure, progress
@@ -21,11 +22,11 @@ class Sizes:
     trees: tuple[int, int]
     #: How long each kind of request is sampled.
     sampling_ms: int
-    #: Seconds of general load on ZooKeeper; with none, it is not warmed up at all.
+    #: Seconds of each general load on ZooKeeper; with none, it is not warmed up at all.
     warm_up_s: int
 
 
-FULL = Sizes(scale=1, trees=(1000, 1_000_000), sampling_ms=300, warm_up_s=20)
+FULL = Sizes(scale=1, trees=(1000, 1_000_000), sampling_ms=300, warm_up_s=WARM_UP_SECONDS)
 SMALL = Sizes(scale=0.002, trees=(100, 1000), sampling_ms=5, warm_up_s=0)
 
 
@@ -46,8 +47,7 @@ class Stage(contextlib.ExitStack[None]):
         zookeeper = self.enter_context(ZooKeeper(DIRECTORY / "zookeeper", settings=settings))
         if seconds := self.sizes.warm_up_s:
             progress("warming ZooKeeper up")
-            load = ["-w=clickhouse", "-c=12", "-d=16", "--warm-up=0s", f"-t={seconds}s"]
-            loadgen("run", zookeeper.connect_string, *load, "--clean-up")
+            warm_up_generally(zookeeper, seconds)
             each = [f"--depth={DEPTH}", f"--time-limit={self.sizes.sampling_ms}ms"]
             loadgen("requests", follower(zookeeper).address, *each, "--clean-up")
             loadgen("width", zookeeper.leader().address, "--scale=0.01", "--clean-up")

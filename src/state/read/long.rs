@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 
 use super::paths::Paths;
 use crate::state::node::Node;
+use crate::state::tree::Totals;
 use crate::wire::{ChildFilter, Counted, Put, Stat};
 
 /// Less than this takes no more memory than the gap that would stand for it.
@@ -25,11 +26,12 @@ pub(super) enum Column {
 }
 
 impl Column {
-    fn bytes(self, child: &Node) -> usize {
+    fn bytes(self, children: Totals) -> usize {
+        let count = children.nodes as usize;
         match self {
-            Self::Name => size_of::<i32>() + child.name().len(),
-            Self::Stat => Stat::BYTES,
-            Self::Data => size_of::<i32>() + child.data_len(),
+            Self::Name => count * size_of::<i32>() + children.name_bytes as usize,
+            Self::Stat => count * Stat::BYTES,
+            Self::Data => count * size_of::<i32>() + children.bytes as usize,
         }
     }
 
@@ -114,17 +116,26 @@ impl Items {
         }
     }
 
-    /// Passes the length of each to `count`. Returns whether they ended before the `room` did.
-    fn measure(&mut self, room: &mut usize, mut count: impl FnMut(usize)) -> bool {
+    /// Passes numbers of them, and their bytes, to `count`. Returns whether they ended before the
+    /// `room` did.
+    fn measure(&mut self, room: &mut usize, mut count: impl FnMut(usize, usize)) -> bool {
         match self {
+            Self::Children(parent, Rows { column, filter: ChildFilter::All, last: None })
+                if let Some(leaves) = parent.totals_of_leaves() =>
+            {
+                count(leaves.nodes as usize, column.bytes(leaves));
+                true
+            }
             Self::Children(parent, rows) => {
                 let column = rows.column;
                 rows.advance(parent, room, |child| {
-                    count(column.bytes(child));
+                    count(1, column.bytes(child.own_totals()));
                     Some(0)
                 })
             }
-            Self::Paths(paths) => paths.advance(room, |path| count(size_of::<i32>() + path.len())),
+            Self::Paths(paths) => {
+                paths.advance(room, |path| count(1, size_of::<i32>() + path.len()))
+            }
         }
     }
 
@@ -283,9 +294,9 @@ impl LongReply {
                 Filling::Value { node, .. } => self.bytes += node.data_len(),
                 Filling::List { items, count_at, count } => {
                     let measuring = self.measuring.get_or_insert_with(|| items.clone());
-                    let ended = measuring.measure(&mut room, |bytes| {
+                    let ended = measuring.measure(&mut room, |items, bytes| {
                         self.bytes += bytes;
-                        *count += 1;
+                        *count += items;
                     });
                     if !ended {
                         return (self.bytes > bytes_max).then_some(self.bytes);

@@ -111,6 +111,22 @@ fn identities_are_a_bounded_set() {
 }
 
 #[test]
+fn the_memory_estimate_counts_what_parents_take_besides() {
+    let estimate = |lines: &[&str]| {
+        let mut world = connected();
+        lines.iter().for_each(|line| drop(world.run(line)));
+        assert_eq!(load(&blocks(&world.state)).unwrap().memory_bytes(), world.state.memory_bytes());
+        world.state.memory_bytes()
+    };
+    let flat = estimate(&["a: create /a", "a: create /b"]);
+    assert_eq!(estimate(&["a: create /a", "a: create /a/b"]), flat + 128);
+    let undone = "a: multi create /a/c ; delete /missing";
+    assert_eq!(estimate(&["a: create /a", "a: create /b", undone]), flat);
+    let removed = ["a: create /a", "a: create /b", "a: create /c", "a: create /c/d"];
+    assert_eq!(estimate(&[&removed[..], &["a: removeRecursive /c"]].concat()), flat);
+}
+
+#[test]
 fn equal_acls_are_shared_and_unused_ones_freed() {
     let mut world = connected();
     world.run("a: multi create /a acl=sasl:ann:r ; create /b acl=sasl:ann:r");

@@ -106,6 +106,12 @@ impl SmallDisk {
         assert_eq!(full.unwrap().kind(), ErrorKind::StorageFull);
     }
 
+    pub fn fill_but_for(&self, bytes: u64) {
+        self.fill();
+        let ballast = File::options().write(true).open(&self.ballast).unwrap();
+        ballast.set_len(ballast.metadata().unwrap().len() - bytes).unwrap();
+    }
+
     pub fn free(&self) {
         fs::remove_file(&self.ballast).unwrap();
     }
