@@ -50,8 +50,14 @@ pub(in crate::state) struct Iter<'a> {
 impl<'a> Iter<'a> {
     fn enter(&mut self, page: &'a Page) {
         match page {
-            Page::Leaf(leaf) => self.leaf = leaf.nodes().iter(),
-            Page::Branch(branch) => self.branches.push(branch.pages.iter()),
+            Page::Leaf(leaf) => {
+                leaf.nodes().iter().for_each(Node::prefetch_name);
+                self.leaf = leaf.nodes().iter();
+            }
+            Page::Branch(branch) => {
+                branch.prefetch();
+                self.branches.push(branch.pages.iter());
+            }
         }
     }
 }

@@ -16,8 +16,9 @@ use std::collections::BTreeMap;
 
 use super::requests::{self, Options};
 use super::{blocks, load, replies};
+use crate::limits::REPLY_BYTES_MAX;
 use crate::state::*;
-use crate::wire::{Dialect, Request, perm};
+use crate::wire::{Dialect, Read, Request, perm};
 
 const SERVER: ServerFacts =
     ServerFacts { availability_zone: Some("north"), request_bytes_max: 16 << 20 };
@@ -144,6 +145,7 @@ impl World {
                 let error = self.state.read(&read, caller, &mut reply, |kind, path| {
                     self.output.push(format!("watch {kind:?} {path}"));
                 });
+                assert_eq!(read_in_slices(&self.state, &read, caller), reply, "{line}");
                 (Outcome::Replied(error), reply)
             }
             _ => {
@@ -222,4 +224,17 @@ fn derived(state: &State) -> String {
         Vec::from_iter(totals),
         state.store.acls().len()
     )
+}
+
+/// The body of the reply, made in the smallest steps that there are.
+fn read_in_slices(state: &State, read: &Read, caller: Caller) -> Vec<u8> {
+    let mut body = Vec::new();
+    if let Ok(Some(mut long)) = state.read_within(read, caller, &mut body, 1, |_, _| ()) {
+        let bytes = std::iter::repeat_with(|| long.measure(1, REPLY_BYTES_MAX)).flatten().next();
+        if bytes <= Some(REPLY_BYTES_MAX) {
+            while !long.write(&mut body, 1) {}
+            assert_eq!(Some(body.len()), bytes);
+        }
+    }
+    body
 }
