@@ -232,6 +232,11 @@ impl Connection {
             + layers.map_or(0, |layers| layers.sealed.held_bytes())
     }
 
+    /// What has arrived and is not a request yet.
+    pub fn input_bytes(&self) -> usize {
+        self.input.len() + self.layers.as_deref().map_or(0, Layers::compressed_input_bytes)
+    }
+
     pub fn drop_buffers(&mut self) {
         (self.input, self.waiting_bodies, self.output, self.layers) = Default::default();
     }

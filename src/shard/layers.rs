@@ -34,6 +34,10 @@ impl Layers {
         subject::of_certificate(self.tls.as_ref()?.peer_certificates()?.first()?)
     }
 
+    pub fn compressed_input_bytes(&self) -> usize {
+        self.blocks.as_ref().map_or(0, Buffer::len)
+    }
+
     pub fn held_input_bytes(&self) -> usize {
         self.blocks.as_ref().map_or(0, Buffer::held_bytes)
     }

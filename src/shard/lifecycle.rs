@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use tokio::sync::mpsc;
 
-use super::connection::{Connections, Phase};
+use super::connection::{Connections, Phase, Stall};
 use super::context::{Core, PATIENCE};
 use super::layers::Layers;
 use super::link::{Proposal, Role};
@@ -187,6 +187,7 @@ impl Shard {
                 Some(_) if matches!(connection.phase, Phase::Greeting) => {
                     core.expel(connection, format_args!("no handshake within {PATIENCE:?}"));
                 }
+                Some(_) if connection.stall == Some(Stall::Rush) => core.note_alive(connection),
                 Some(_) => core.close(connection),
                 None => {}
             }

@@ -15,6 +15,8 @@ const LONG_LINE: usize = 16;
 const SAMPLE_BYTES: usize = 4 << 10;
 /// What one round of chores takes from the line.
 const SLICE_BYTES: usize = 32 << 10;
+/// Replies count as well, but copying is quicker than parsing.
+const OUTPUT_BYTES_PER_INPUT_BYTE: usize = 8;
 
 #[derive(Default)]
 pub struct Rush {
@@ -36,8 +38,9 @@ impl Rush {
 impl Core {
     /// Works on what a socket has brought, now or in its turn.
     pub(super) fn take_in(&mut self, connection: &mut Connection, bytes: &[u8]) {
-        // The middle of a large request is only copied.
-        if bytes.len() < BULKY_INPUT_BYTES_MIN || connection.granted_bytes > 0 {
+        // Until a large request is whole, it is only copied.
+        let is_partial = connection.input_bytes() + bytes.len() < connection.granted_bytes as usize;
+        if bytes.len() < BULKY_INPUT_BYTES_MIN || is_partial {
             return self.take_turn(connection, bytes);
         }
         if !self.rush.is_on() {
@@ -48,7 +51,7 @@ impl Core {
         if let (Phase::Open, Some(Stall::Turn)) = (&connection.phase, connection.stall) {
             connection.stall = Some(Stall::Rush);
             let line = &mut self.rush.line;
-            line.push(connection.key, line.due_after(connection.input.len()));
+            line.push(connection.key, line.due_after(connection.input_bytes()));
         }
     }
 }
@@ -62,8 +65,10 @@ impl Shard {
             && let Some(key) = core.rush.line.pop()
         {
             let Some(connection) = self.connections.live(key) else { continue };
-            served_bytes += connection.input.len().max(BULKY_INPUT_BYTES_MIN);
+            served_bytes += connection.input_bytes().max(BULKY_INPUT_BYTES_MIN);
             core.take_turn(connection, &[]);
+            served_bytes += connection.output.frames.len() / OUTPUT_BYTES_PER_INPUT_BYTE;
+            core.account(connection);
             core.woken.push(key);
         }
         core.rush.line.spend(served_bytes);

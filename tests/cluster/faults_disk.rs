@@ -100,7 +100,7 @@ async fn a_follower_whose_snapshot_finds_no_room_keeps_its_last_one() {
     a_snapshot_finds_no_room(FOLLOWER).await;
 }
 
-/// Its new vote, the truncation and the new entries take a sector each, so each fails in turn.
+/// The truncation is among its first writes after the new vote, and the room ends at each in turn.
 #[tokio::test]
 async fn a_deposed_leader_with_no_room_to_truncate_its_log_ends_with_the_others_history() {
     for spare_sectors in 0..3 {

@@ -1,9 +1,12 @@
 //! Things that happen to many clients at once.
 
+use std::time::Duration;
+
 use tokio::sync::mpsc::{self, error::TryRecvError};
 
 use super::requests::*;
 use super::rig::{Client, Rig};
+use crate::limits::REPORT_INTERVAL_MS;
 use crate::shard::link::ToShard;
 use crate::state::Command;
 use crate::wire::OpCode;
@@ -69,6 +72,30 @@ fn a_crowd_with_bulky_input_is_served_a_few_at_a_time_and_lighter_clients_pass_i
     rig.settle();
     crowd.iter().zip(&mut heard).for_each(|(client, heard)| *heard += rig.heard(*client).len());
     assert_eq!(heard, [200; 500]);
+}
+
+#[test]
+fn large_replies_shorten_the_slices_of_the_line_and_sessions_live_on_in_it() {
+    let mut rig = Rig::new();
+    let crowd = storm(&mut rig, &vec![Hello::default(); 100]);
+    rig.ask(crowd[0], &[create("/value"), set("/value", vec![0; 16 << 10])]);
+    let (first, rest) = crowd.split_at(10);
+    for client in first {
+        rig.ask_between_chores(*client, &vec![get("/"); 1000]);
+    }
+    for client in rest {
+        assert!(rig.ask_between_chores(*client, &vec![get("/value"); 25]).is_empty());
+    }
+
+    // Nothing comes from them between the two reports, since they are not read.
+    for _ in 0..2 {
+        rig.now += Duration::from_millis(REPORT_INTERVAL_MS);
+        rig.shards[0].handle_time(rig.now);
+        assert!(rig.report().unwrap().len() >= rest.len());
+        rig.shards[0].handle_message(rig.now, ToShard::Renewed { refused: Vec::new() });
+    }
+    rig.shards[0].do_chores();
+    assert_eq!(rig.shards[0].poll_woken().count(), 1);
 }
 
 #[test]
