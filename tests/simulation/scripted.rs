@@ -3,7 +3,10 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use ringkeeper::shard::link::Role;
+
 use crate::faults::Nemesis;
+use crate::node::Node;
 use crate::scenario::{Scenario, Script};
 
 #[track_caller]
@@ -92,4 +95,46 @@ fn a_node_stops_although_its_disk_fails_meanwhile() {
 #[test]
 fn one_import_founds_one_cluster_although_its_founder_cannot_note_that() {
     Scenario::of(4211).run().verdict.unwrap_or_else(|violation| panic!("{violation}"));
+}
+
+/// All three survivors must agree, so each split vote costs another timeout.
+#[test]
+fn a_bare_majority_of_distant_nodes_elects_well_before_it_would_drop_its_clients() {
+    const DISTANCE: Duration = Duration::from_millis(30);
+    let script: Script = |nemesis, _| {
+        Box::pin(async move {
+            until_all_serve(nemesis).await;
+            let link = |from: &Node, to: &Node| nemesis.network.link(from.host.id, to.host.id);
+            let leads = |node: &Node| node.role() == Some(Role::Leader);
+            for (from, to) in
+                nemesis.nodes.iter().flat_map(|from| nemesis.nodes.iter().map(move |to| (from, to)))
+            {
+                link(from, to).delay.set(DISTANCE);
+            }
+            nemesis.world.sleep(Duration::from_secs(1)).await;
+
+            let mut nodes = Vec::from_iter(&nemesis.nodes);
+            nodes.sort_by_key(|node| !leads(node));
+            let (lost, survivors) = nodes.split_at(2);
+            let cut = |cuts| {
+                for (lost, other) in
+                    lost.iter().flat_map(|lost| survivors.iter().map(move |other| (lost, other)))
+                {
+                    link(lost, other).cuts.set(cuts);
+                    link(other, lost).cuts.set(cuts);
+                }
+                nemesis.network.retransmit();
+            };
+            cut(1);
+            let cut_at = nemesis.world.now();
+            until(nemesis, || survivors.iter().any(|node| leads(node))).await;
+            let took = nemesis.world.now() - cut_at;
+            assert!(took < Duration::from_millis(1400), "the election took {took:?}");
+            cut(0);
+        })
+    };
+    for seed in 0..8 {
+        let scenario = Scenario { founders: 5, script: Some(script), ..Scenario::calm(seed) };
+        scenario.run().verdict.unwrap_or_else(|violation| panic!("seed {seed}: {violation}"));
+    }
 }

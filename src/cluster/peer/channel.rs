@@ -151,6 +151,15 @@ impl Channel {
         self.within(patience, Self::poll_receive).await
     }
 
+    pub async fn call<T: DeserializeOwned>(
+        &mut self,
+        request: &impl Serialize,
+        patience: Duration,
+    ) -> io::Result<T> {
+        self.send(request, patience).await?;
+        self.receive(patience).await
+    }
+
     async fn within<T>(
         &mut self,
         patience: Duration,

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 
+use super::canvass::Canvass;
 use super::greeting::{Hello, refusal};
 use super::message::Request;
 use super::{Channel, Credentials};
@@ -18,6 +19,7 @@ use crate::runtime;
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Dialer {
+    pub canvass: Canvass,
     pub credentials: Credentials,
     /// Peer addresses by id, from the config.
     configured: BTreeMap<u32, String>,
@@ -27,7 +29,12 @@ pub struct Dialer {
 
 impl Dialer {
     pub fn new(credentials: Credentials, configured: BTreeMap<u32, String>) -> Self {
-        Self { credentials, configured, complaints: RefCell::default() }
+        Self {
+            credentials,
+            configured,
+            canvass: Canvass::default(),
+            complaints: RefCell::default(),
+        }
     }
 
     /// Connects to whichever incarnation of node `id` is at `address`.
@@ -79,6 +86,10 @@ pub struct Peer {
 }
 
 impl Peer {
+    pub fn node(&self) -> NodeId {
+        self.node
+    }
+
     pub fn patience(&self) -> Duration {
         self.dialer.credentials.patience
     }
@@ -110,8 +121,7 @@ impl Peer {
             Some(channel) => channel,
             None => self.connect().await?,
         };
-        channel.send(request, self.patience()).await?;
-        let answer = channel.receive(self.patience()).await?;
+        let answer = channel.call(request, self.patience()).await?;
         self.idle = Some(channel);
         Ok(answer)
     }

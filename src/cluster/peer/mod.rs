@@ -3,6 +3,7 @@
 //! Each purpose has a TCP connection of its own: heartbeats, replication, a snapshot, forwarded
 //! writes and signs of life never wait behind one another.
 
+mod canvass;
 mod channel;
 mod dialer;
 mod greeting;

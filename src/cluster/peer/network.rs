@@ -45,7 +45,13 @@ impl RaftNetworkFactory<Types> for Network {
 
     async fn new_client(&mut self, node: NodeId, member: &Member) -> Client {
         let (peer, log) = (self.dialer.peer(node, member), self.log.clone());
-        Client { append_patience: peer.patience() + DISK_PATIENCE, peer, log, appends: None }
+        Client {
+            append_patience: peer.patience() + DISK_PATIENCE,
+            dialer: self.dialer.clone(),
+            peer,
+            log,
+            appends: None,
+        }
     }
 
     async fn new_heartbeat_client(&mut self, node: NodeId, member: &Member) -> Client {
@@ -55,6 +61,7 @@ impl RaftNetworkFactory<Types> for Network {
 }
 
 pub struct Client {
+    dialer: Rc<Dialer>,
     peer: Peer,
     log: Log,
     appends: Option<Channel>,
@@ -74,7 +81,7 @@ impl NetBackoff<Types> for Client {
 
 impl NetVote<Types> for Client {
     async fn vote(&mut self, vote: VoteRequest<Types>, _: RPCOption) -> Reply<VoteResponse<Types>> {
-        self.peer.call(&Request::Vote(vote)).await.map_err(unreachable)
+        self.dialer.canvass.ask(&mut self.peer, &Request::Vote(vote)).await.map_err(unreachable)
     }
 
     async fn pre_vote(
@@ -82,7 +89,7 @@ impl NetVote<Types> for Client {
         vote: VoteRequest<Types>,
         _: RPCOption,
     ) -> Reply<VoteResponse<Types>> {
-        self.peer.call(&Request::PreVote(vote)).await.map_err(unreachable)
+        self.dialer.canvass.ask(&mut self.peer, &Request::PreVote(vote)).await.map_err(unreachable)
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use openraft::raft::AppendEntriesRequest;
+use openraft::raft::{AppendEntriesRequest, VoteRequest, VoteResponse};
 use tokio::sync::Semaphore;
 
 use super::Channel;
@@ -20,7 +20,8 @@ use super::message::{Append, Appended, Request};
 use crate::cluster::govern::{self, joining};
 use crate::cluster::image::ImageLoader;
 use crate::cluster::proposer::Proposer;
-use crate::cluster::raft::Vote;
+use crate::cluster::raft::membership::NodeId;
+use crate::cluster::raft::{Types, Vote};
 use crate::cluster::{Replica, failover, formation, leases};
 use crate::runtime::{self, Listener, Stream};
 
@@ -55,7 +56,7 @@ async fn greet_and_answer(replica: &Replica, stream: Stream, place: impl Sized) 
         check_standing(replica, &caller, &request)?;
         match request {
             Request::Vote(vote) => channel.queue(&raft.vote(vote).await.map_err(stopped)?),
-            Request::PreVote(vote) => channel.queue(&raft.pre_vote(vote).await.map_err(stopped)?),
+            Request::PreVote(vote) => channel.queue(&pre_vote(replica, caller.node, vote).await?),
             Request::TransferLeader(transfer) => {
                 channel.queue(&raft.handle_transfer_leader(transfer).await.map_err(stopped)?);
             }
@@ -96,6 +97,19 @@ fn check_standing(replica: &Replica, caller: &Hello, request: &Request) -> io::R
         _ => {}
     }
     Err(refusal(format!("node {} and this one are not in one cluster", caller.node.id)))
+}
+
+/// Of two nodes with equal logs that ask each other at once, the one with the lower id goes on.
+async fn pre_vote(
+    replica: &Replica,
+    caller: NodeId,
+    request: VoteRequest<Types>,
+) -> io::Result<VoteResponse<Types>> {
+    let comes_first = replica.node < caller && replica.dialer.canvass.is_asking(caller);
+    let their_log = request.last_log_id;
+    let mut response = replica.raft.pre_vote(request).await.map_err(stopped)?;
+    response.vote_granted &= !(comes_first && response.last_log_id == their_log);
+    Ok(response)
 }
 
 fn stopped(error: impl ToString) -> io::Error {
