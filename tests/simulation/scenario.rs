@@ -11,7 +11,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use ringkeeper::cluster;
 use ringkeeper::config::{Address, Config, Member};
-use ringkeeper::runtime::backend::Backend;
+use ringkeeper::runtime::{self, backend::Backend};
 use ringkeeper::topology::Action;
 use tokio::sync::oneshot;
 
@@ -175,8 +175,19 @@ impl Scenario {
         let checked = summary.into_iter().map(|(what, count)| (format!("checked: {what}"), count));
         world.counts.borrow_mut().extend(checked);
 
-        let members: Vec<_> = members(nemesis).await.into_iter().map(client_port).collect();
-        history::await_agreement(&members, PATIENCE).await?;
+        // A change of members whose asker got no answer may still be under way.
+        let mut asked = members(nemesis).await;
+        while let Err(violation) = history::await_agreement(
+            &Vec::from_iter(asked.iter().copied().map(client_port)),
+            PATIENCE,
+        )
+        .await
+        {
+            match runtime::timeout(PATIENCE, members(nemesis)).await {
+                Ok(present) if present != asked => asked = present,
+                _ => return Err(violation),
+            }
+        }
         nodes.iter().try_for_each(|node| check_files(node, world))
     }
 }
